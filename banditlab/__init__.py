@@ -1,0 +1,32 @@
+"""A lab for contextual bandits and off-policy evaluation."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from banditlab.core.errors import InputError as InputError
+
+# Names load on first use, so that `banditlab --help` pays for no numerical library.
+_MODULES = ("environments", "estimators", "policies")
+_HOMES = {
+    "InputError": "core.errors",
+    "Log": "logs",
+    "read_log": "logs",
+    "write_log": "logs",
+    "simulate": "simulation",
+    "estimate": "estimators",
+    "evaluate": "estimators",
+    "study": "experiments",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"banditlab.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"banditlab.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'banditlab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_MODULES, *_HOMES])

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, checked settings, array storage and compilation."""

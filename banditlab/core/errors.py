@@ -1,0 +1,28 @@
+"""The one exception that users see, and helpers for its wording."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message is one or two lines that name the cause and the mend."""
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, and how many more there are."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else the choices."""
+    choices = list(known)
+    if nearest := get_close_matches(name, choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {listed(choices, most=30)}." if choices else "There are none."
