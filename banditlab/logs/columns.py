@@ -1,0 +1,205 @@
+"""A table's columns by name, read on demand."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
+from banditlab.core.errors import InputError, counted, listed, suggestion
+from banditlab.logs import spelling
+from banditlab.logs.rows import flagged, frame_over, gather, take_rows, with_levels, without_unused
+from banditlab.logs.source import Source
+from banditlab.logs.spelling import Times, header_key
+
+MOST_SORTED_LEVELS = 100_000
+
+
+class Columns:
+    """Some rows of a source. Row numbers in and out count those rows, from 0."""
+
+    def __init__(
+        self, source: Source, rows: Ints | None = None, names: Sequence[str] | None = None
+    ) -> None:
+        self.source = source
+        self.names = list(source.names if names is None else names)
+        self._rows = rows
+        self._exact = set(self.names)
+
+    def __len__(self) -> int:
+        return self.source.rows if self._rows is None else len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"Columns({counted(len(self), 'row')}: {listed(self.names) or 'none'})"
+
+    def take(self, rows: Ints) -> "Columns":
+        return Columns(self.source, self._in_source(rows), self.names)
+
+    def select(self, names: Sequence[str]) -> "Columns":
+        return Columns(self.source, self._rows, names)
+
+    def where(self, row: int) -> str:
+        """'line 14' for a text file, 'row 13' for anything else. Both count from 1."""
+        return self.source.where(self._source_row(row))
+
+    def cell(self, name: str, row: int) -> str:
+        return self.source.cell(self.require(name), self._source_row(row))
+
+    def find(self, name: str) -> str | None:
+        """The column called `name`, forgiving case and spacing."""
+        if name in self._exact:
+            return name
+        key = header_key(name)
+        matches = [column for column in self.names if header_key(column) == key]
+        if len(matches) > 1:
+            raise InputError(f"{name!r} could be any of the columns {listed(map(repr, matches))}.")
+        return matches[0] if matches else None
+
+    def require(self, name: str) -> str:
+        if (column := self.find(name)) is None:
+            raise InputError(f"There is no column {name!r}. {suggestion(name, self.names)}")
+        return column
+
+    def with_prefix(self, prefix: str) -> dict[str, str]:
+        """The columns that start with `prefix`, by the rest of the name, case and all."""
+        start = r"[\s_-]".join(map(re.escape, header_key(prefix).split("_")))
+        pattern = re.compile(rf"\s*{start}(.+)", re.IGNORECASE | re.DOTALL)
+        return {match[1]: name for name in self.names if (match := pattern.fullmatch(name))}
+
+    def text(self, name: str) -> pd.Categorical:
+        """The cells as text, with numbers first among the levels. Blank cells are missing."""
+        cells = self._selected(self.source.text(self.require(name)))
+        if len(cells.categories) > MOST_SORTED_LEVELS:
+            return cells
+        return with_levels(cells, spelling.natural_order(cells.categories))
+
+    def groups(self, name: str) -> pd.Categorical:
+        """Which cells are equal, coded in order of first appearance."""
+        return self._selected(self.source.groups(self.require(name)))
+
+    def numbers(self, names: Sequence[str], *, blanks: bool = False) -> Floats:
+        """One column of finite numbers a name. With `blanks`, blank cells are NaN."""
+        names = [self.require(name) for name in ([names] if isinstance(names, str) else names)]
+        block, unread = self._floats(names)
+        for values, name in zip(block, names, strict=True):
+            if name in unread:
+                self._parse_numbers(name, values)
+            self._refuse_cells(name, values, np.isinf, "is infinite")
+            if not blanks:
+                self._refuse_cells(name, values, np.isnan, "is blank")
+        return block.T
+
+    def features(self, names: Sequence[str]) -> pd.DataFrame:
+        """Each column as float64 if all its filled cells are numbers, and else as categories."""
+        names = [self.require(name) for name in names]
+        unmarked = [name for name in names if not self.source.is_categorical(name)]
+        block, unread = self._floats(unmarked)
+        numeric: dict[str, Any] = dict(zip(unmarked, block, strict=True))
+        columns = {}
+        for name in names:
+            if name in numeric and name not in unread:
+                columns[name] = numeric[name]
+                continue
+            columns[name] = cells = self.text(name)
+            if name in numeric:
+                values, bad = self._level_numbers(name, cells, spelling.TRUTH)
+                if not bad.any():
+                    columns[name] = gather(np.append(values, np.nan), cells.codes)
+        return frame_over(columns, len(self))
+
+    def times(self, name: str) -> Times:
+        """A column of dates as UTC times, or of numbers as float64."""
+        name = self.require(name)
+        if (times := self.source.times(name)) is not None:
+            return times if self._rows is None else gather(times, self._rows)
+        if self.source.date_format is None:
+            block, unread = self._floats([name])
+            if not unread:
+                return block[0]  # type: ignore[no-any-return]
+        cells = self.text(name)
+        values, bad = self._level_numbers(name, cells, {})
+        if not bad.any():
+            return gather(np.append(values, np.nan), cells.codes)
+        with self._placing_doubts(name, cells):
+            times = spelling.parse_times(list(cells.categories), self.source.date_format)
+        mend = "Give its pattern, as in date_format=%d.%m.%Y, or leave it out with time=false."
+        self._refuse_levels(name, cells, np.isnat(times), "is not a date", mend)
+        return gather(np.append(times, np.datetime64("NaT", "us")), cells.codes)
+
+    def refuse(
+        self,
+        test: Callable[[slice], Bools],
+        fault: str,
+        mend: str = "",
+        show: Callable[[int], object] | None = None,
+        width: int = 1,
+    ) -> None:
+        """Raise if `test` flags any row, with the count, the first place and what it holds."""
+        count, first = flagged(len(self), test, width)
+        if count:
+            shown = f" ({str(show(first))[:80]})" if show else ""
+            place = f"{'first ' if count > 1 else ''}at {self.where(first)}{shown}"
+            raise InputError(f"{fault} in {counted(count, 'row')}, {place}. {mend}".rstrip())
+
+    def _source_row(self, row: int) -> int:
+        return range(len(self))[row] if self._rows is None else int(self._rows[row])
+
+    def _in_source(self, rows: Ints) -> Ints:
+        return rows if self._rows is None else gather(self._rows, rows)
+
+    def _selected(self, cells: pd.Categorical) -> pd.Categorical:
+        return cells if self._rows is None else without_unused(take_rows(cells, self._rows))
+
+    def _floats(self, names: Sequence[str]) -> tuple[Floats, list[str]]:
+        block, unread = self.source.floats(names)
+        if self._rows is None:
+            return block, unread
+        selected = allocate((len(names), len(self)))
+        for into, values in zip(selected, block, strict=True):
+            for chunk in chunks(len(self)):
+                into[chunk] = values[self._rows[chunk]]
+        return selected, unread
+
+    def _parse_numbers(self, name: str, into: Floats) -> None:
+        cells = self.text(name)
+        values, bad = self._level_numbers(name, cells, spelling.ANSWERS)
+        self._refuse_levels(name, cells, bad, "is not a number", "Mend those cells.")
+        values = np.append(values, np.nan)
+        for chunk in chunks(len(self)):
+            into[chunk] = values[cells.codes[chunk]]
+
+    def _level_numbers(
+        self, name: str, cells: pd.Categorical, words: dict[str, float]
+    ) -> tuple[Floats, Bools]:
+        with self._placing_doubts(name, cells):
+            return spelling.parse_numbers(
+                list(cells.categories), self.source.decimal, words, self.source.commas_seen
+            )
+
+    def _refuse_cells(self, name: str, values: Floats, test: np.ufunc, fault: str) -> None:
+        self.refuse(lambda rows: test(values[rows]), f"Column {name!r} {fault}")
+
+    def _refuse_levels(
+        self, name: str, cells: pd.Categorical, bad: Bools, fault: str, mend: str
+    ) -> None:
+        flags = np.append(bad, False)
+        self.refuse(
+            lambda rows: flags[cells.codes[rows]],
+            f"Column {name!r} {fault}",
+            mend,
+            lambda row: repr(cells[row]),
+        )
+
+    @contextmanager
+    def _placing_doubts(self, name: str, cells: pd.Categorical) -> Iterator[None]:
+        try:
+            yield
+        except spelling.AmbiguousCellError as doubt:
+            level = doubt.index
+            _, row = flagged(len(self), lambda rows: cells.codes[rows] == level)
+            raise InputError(
+                f"Column {name!r} holds {cells[row]!r} at {self.where(row)}, {doubt.advice}"
+            ) from None

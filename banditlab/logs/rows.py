@@ -1,0 +1,105 @@
+"""Work on per-row arrays a chunk at a time, so that a long log never sits in memory whole."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from banditlab.core.arrays import Bools, Ints, allocate, chunks
+
+
+def flagged(rows: int, test: Callable[[slice], Bools], width: int = 1) -> tuple[int, int]:
+    """How many rows `test` flags, and the first of them."""
+    count, first = 0, -1
+    for chunk in chunks(rows, width):
+        flags = test(chunk)
+        if found := int(np.count_nonzero(flags)):
+            first = first if count else chunk.start + int(flags.argmax())
+            count += found
+    return count, first
+
+
+def rows_where(rows: int, test: Callable[[slice], Bools]) -> Ints:
+    """The numbers of the rows that `test` flags."""
+    numbers, filled = allocate(flagged(rows, test)[0], np.int64), 0
+    for chunk in chunks(rows):
+        found = np.flatnonzero(test(chunk))
+        numbers[filled : filled + len(found)] = found + chunk.start
+        filled += len(found)
+    return numbers
+
+
+def gather(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    """`values[rows]`."""
+    taken = allocate((len(rows), *values.shape[1:]), values.dtype)
+    for chunk in chunks(len(rows), values[:1].size):
+        taken[chunk] = values[rows[chunk]]
+    return taken
+
+
+def code_type(levels: int) -> type[np.signedinteger[Any]]:
+    """The integer type that pandas keeps codes in. Any other would be copied."""
+    return next(kind for kind in (np.int8, np.int16, np.int32) if levels < np.iinfo(kind).max)
+
+
+def categorical(codes: Ints, levels: Any) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(levels), validate=False)
+
+
+def recode(values: pd.Categorical, new_codes: Ints, levels: Any) -> pd.Categorical:
+    """`values` with its level number i turned into level number `new_codes[i]` of `levels`."""
+    table = np.append(new_codes, -1).astype(code_type(len(levels)))  # blank, or -1, stays blank
+    return categorical(gather(table, values.codes), levels)
+
+
+def with_levels(values: pd.Categorical, levels: Any) -> pd.Categorical:
+    """`values` coded by `levels`. Any value that is not among them becomes blank."""
+    levels = pd.Index(levels)
+    if levels.equals(values.categories):
+        return values
+    return recode(values, levels.get_indexer(values.categories), levels)
+
+
+def without_unused(values: pd.Categorical) -> pd.Categorical:
+    used = np.zeros(len(values.categories) + 1, bool)
+    for chunk in chunks(len(values)):
+        used[values.codes[chunk]] = True
+    return with_levels(values, values.categories[used[:-1]])
+
+
+def take_rows(values: Any, rows: Ints) -> Any:
+    """Some rows of an array, a sparse array, a Categorical or a table of features."""
+    if isinstance(values, np.ndarray):
+        return gather(values, rows)
+    if isinstance(values, pd.Categorical):
+        return pd.Categorical.from_codes(
+            gather(values.codes, rows), dtype=values.dtype, validate=False
+        )
+    if isinstance(values, pd.DataFrame):
+        columns = {name: take_rows(column.values, rows) for name, column in values.items()}
+        return frame_over(columns, len(rows))
+    return None if values is None else values[rows]
+
+
+def frame_over(columns: dict[Any, Any], rows: int) -> pd.DataFrame:
+    """A DataFrame that shares the memory of `columns`."""
+    return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
+
+
+def entries(sets: "csr_array[Any]", rows: Ints) -> Ints:
+    """The places in `sets.indices` of the entries of `rows`."""
+    starts = sets.indptr[rows].astype(np.int64)
+    sizes = sets.indptr[rows + 1] - starts
+    places: Ints = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    return places
+
+
+def sparse_rows(sizes: Any, columns: Any, values: Any, width: int) -> "csr_array[Any]":
+    """A sparse array from each row's number of entries, and the entries row after row."""
+    starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    kind = np.int32 if starts[-1] < 2**31 else np.int64
+    parts = (np.asarray(values), np.asarray(columns, kind), starts.astype(kind))
+    return csr_array(parts, shape=(len(sizes), width))
