@@ -1,7 +1,19 @@
 """The log of decisions: its record, its validation, its readers and its writer."""
 
 from banditlab.logs.columns import Columns
+from banditlab.logs.options import ReadOptions
+from banditlab.logs.reading import join_columns, read_log, read_table
 from banditlab.logs.record import Log
 from banditlab.logs.spelling import guard_cell
+from banditlab.logs.writing import write_log
 
-__all__ = ["Columns", "Log", "guard_cell"]
+__all__ = [
+    "Columns",
+    "Log",
+    "ReadOptions",
+    "guard_cell",
+    "join_columns",
+    "read_log",
+    "read_table",
+    "write_log",
+]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, sparray, spmatrix
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
@@ -18,12 +18,17 @@ MOST_ACTIONS = 10_000_000
 LARGEST_COLUMN_NUMBER = 100_000  # beyond it, integers that stand alone are taken for ids
 
 
+def _is_sparse(values: object) -> bool:
+    return isinstance(values, sparray | spmatrix)
+
+
 def length(name: str, values: Any) -> int:
-    if issparse(values):
+    if _is_sparse(values):
         return int(values.shape[0])
-    if isinstance(values, str | bytes | dict | set) or not np.iterable(values):
+    is_sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
+    if isinstance(values, str | bytes | dict | set) or not is_sized:
         raise InputError(f"{name} must hold one entry a row, not {values!r:.60}.")
-    return len(values if hasattr(values, "__len__") else ())
+    return len(values)
 
 
 def as_floats(name: str, values: Any, dimensions: int = 1) -> Floats:
@@ -80,7 +85,7 @@ def as_features(name: str, values: Any, prefix: str) -> pd.DataFrame:
         values = values.to_frame(f"{prefix}0" if values.name is None else values.name)
     if not isinstance(values, pd.DataFrame):
         try:
-            array = np.asarray(values.toarray() if issparse(values) else values)
+            array = np.asarray(values.toarray() if _is_sparse(values) else values)
         except ValueError:
             raise InputError(f"The rows of {name} differ in length.") from None
         if array.ndim not in (1, 2):
@@ -105,7 +110,7 @@ def _feature(column: "pd.Series[Any]") -> Any:
 
 
 def as_probabilities(values: Any) -> Any:
-    if issparse(values):
+    if _is_sparse(values):
         return _canonical(csr_array(values, dtype=np.float64))
     return as_floats("logging_probabilities", values, dimensions=2)
 
@@ -120,7 +125,7 @@ def _canonical(sparse: "csr_array[Any]") -> "csr_array[Any]":
 
 def as_mask(eligible: Any) -> "csr_array[Any] | None":
     """`eligible` as a sparse mask, or None if it lists ids."""
-    if issparse(eligible):
+    if _is_sparse(eligible):
         return _canonical(csr_array(eligible, dtype=bool))
     first = eligible if hasattr(eligible, "shape") else eligible[0]
     if np.asarray(first).dtype != bool:
@@ -193,7 +198,7 @@ def infer_actions(action: Any, width: int | None, eligible_ids: list[Any]) -> "p
     if (numbers := _integers(action)) is not None:
         if numbers.min() >= 0 and (width or numbers.max() < LARGEST_COLUMN_NUMBER):
             return pd.RangeIndex(width or int(numbers.max()) + 1)
-        ids = pd.Index(np.unique(numbers))
+        ids: pd.Index[Any] = pd.Index(np.unique(numbers))
     else:
         ids = pd.Index(natural_order(as_text(action).categories))
     if width:

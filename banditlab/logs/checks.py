@@ -96,14 +96,14 @@ def is_propensity(values: Floats) -> Bools:
 def _check_propensities(log: "Log", propensity: Floats) -> None:
     label = _label(log, "propensity")
     if flagged(len(log), lambda rows: ~is_propensity(propensity[rows]))[0]:
-        drop = "Drop such rows with bad_propensity=drop." if log.roles else ""
+        drop = "Drop such rows with bad_propensity=drop." if "propensity" in log.roles else ""
         count, first = flagged(len(log), lambda rows: propensity[rows] > 1)
         if count:
             percent = "use propensity_unit=percent" if log.roles else "divide them by 100"
             raise InputError(
                 f"{label} is above 1 in {count:,} of {counted(len(log), 'row')}, first at "
                 f"{log.where(first)} ({propensity[first]:.10g}). "
-                f"If these are percentages, {percent}. {drop}".rstrip()
+                f"If these are percentages, {percent}. {drop * (2 * count < len(log))}".rstrip()
             )
         log.other.refuse(
             lambda rows: ~is_propensity(propensity[rows]),

@@ -129,6 +129,11 @@ class Columns:
         self._refuse_levels(name, cells, np.isnat(times), "is not a date", mend)
         return gather(np.append(times, np.datetime64("NaT", "us")), cells.codes)
 
+    def locate(self, name: str, table: Source, key: str) -> Ints:
+        """For each row, the row of `table` whose `key` equals this row's `name`, or else -1."""
+        found = self.source.locate(name, table, key)
+        return found if self._rows is None else gather(found, self._rows)
+
     def refuse(
         self,
         test: Callable[[slice], Bools],

@@ -15,7 +15,14 @@ from banditlab.core.errors import InputError, counted, suggestion
 from banditlab.core.settings import PositiveProbability, checked
 from banditlab.logs import arguments, checks, spelling
 from banditlab.logs.columns import Columns
-from banditlab.logs.rows import entries, rows_where, sparse_rows, take_rows, with_levels
+from banditlab.logs.rows import (
+    categorical,
+    entries,
+    rows_where,
+    sparse_rows,
+    take_rows,
+    with_levels,
+)
 from banditlab.logs.source import BareRows
 
 GROUPS = ("user_id", "position", "logger_id")
@@ -218,24 +225,25 @@ class Log:
 
     def replace(self, **changes: Any) -> "Log":
         """A log that differs in the given arguments, checked afresh."""
-        kept = vars(self) | {"actions": self.actions, "reward_range": self.declared_range}
+        kept: dict[str, Any] = dict(
+            vars(self), actions=self.actions, reward_range=self.declared_range
+        )
+
         del kept["declared_range"]
+        kept["roles"] = {role: name for role, name in self.roles.items() if role not in changes}
         for name in changes.keys() - kept.keys():
             raise InputError(f"A log has no {name!r}. {suggestion(name, kept)}")
-        return Log(**kept | changes)
+        kept.update(changes)
+        return Log(**kept)
 
     def with_actions(self, more_ids: Iterable[object]) -> "Log":
         """The log with further actions, which the logging policy never chose."""
         actions = arguments.extended(self.actions, more_ids)
         if len(actions) == len(self.actions):
             return self
-        renamed = self.action.rename_categories(actions[: len(self.actions)])
-        features = self.action_features
+        renamed = categorical(self.action.codes, actions[: len(self.actions)])
         return copy.copy(self)._set(
-            action=with_levels(renamed, actions),
-            logging_probabilities=_widened(self.logging_probabilities, len(actions)),
-            eligible=_widened(self.eligible, len(actions)),
-            action_features=None if features is None else features.reindex(range(len(actions))),
+            widen_fields(vars(self), len(actions)), action=with_levels(renamed, actions)
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -267,6 +275,14 @@ def take_fields(values: Mapping[str, Any], rows: Ints) -> dict[str, Any]:
     return taken
 
 
+def widen_fields(values: Mapping[str, Any], width: int) -> dict[str, Any]:
+    """Those of a log's fields that follow its actions, with room for more."""
+    wide = {key: _widened(values.get(key), width) for key in ("logging_probabilities", "eligible")}
+    if (features := values.get("action_features")) is not None:
+        wide["action_features"] = features.reindex(range(width))
+    return wide
+
+
 def _common_length(columns: Mapping[str, Any]) -> int:
     rows = arguments.length("action", columns["action"])
     for name, values in columns.items():
@@ -283,7 +299,7 @@ def _length(name: str, values: Any) -> int:
 
 
 def _row_numbers(rows: Any, count: int) -> Ints:
-    chosen = np.arange(*rows.indices(count)) if isinstance(rows, slice) else np.asarray(rows)
+    chosen: Any = np.arange(*rows.indices(count)) if isinstance(rows, slice) else np.asarray(rows)
     if chosen.dtype == bool and chosen.shape == (count,):
         return rows_where(count, lambda chunk: chosen[chunk])
     if not chosen.size:
@@ -291,7 +307,9 @@ def _row_numbers(rows: Any, count: int) -> Ints:
     are_numbers = chosen.ndim == 1 and chosen.dtype.kind in "iu"
     if not (are_numbers and -count <= chosen.min() and chosen.max() < count):
         raise InputError(f"Rows are chosen by a mask of {count:,} or by numbers below that.")
-    return chosen.astype(np.int64) % count
+    numbers: Ints = chosen.astype(np.int64)
+    numbers[numbers < 0] += count
+    return numbers
 
 
 def _as_range(bounds: Iterable[float] | None) -> tuple[float, float] | None:

@@ -45,7 +45,7 @@ def code_type(levels: int) -> type[np.signedinteger[Any]]:
     return next(kind for kind in (np.int8, np.int16, np.int32) if levels < np.iinfo(kind).max)
 
 
-def categorical(codes: Ints, levels: Any) -> pd.Categorical:
+def categorical(codes: Ints, levels: Any) -> "pd.Categorical[Any]":
     return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(levels), validate=False)
 
 
@@ -81,7 +81,21 @@ def take_rows(values: Any, rows: Ints) -> Any:
     if isinstance(values, pd.DataFrame):
         columns = {name: take_rows(column.values, rows) for name, column in values.items()}
         return frame_over(columns, len(rows))
-    return None if values is None else values[rows]
+    return None if values is None else _take_sparse(values, rows)
+
+
+def _take_sparse(sparse: "csr_array[Any]", rows: Ints) -> "csr_array[Any]":
+    sizes = np.diff(sparse.indptr)
+    total = sum(int(sizes[rows[chunk]].sum()) for chunk in chunks(len(rows)))
+    kind = np.int32 if total < 2**31 else np.int64
+    starts, columns = allocate(len(rows) + 1, kind), allocate(total, kind)
+    values = allocate(total, sparse.dtype)
+    for chunk in chunks(len(rows), total // max(len(rows), 1)):
+        part, start = sparse[rows[chunk]], starts[chunk.start]
+        starts[chunk.start : chunk.stop + 1] = start + part.indptr
+        columns[start : start + part.nnz] = part.indices
+        values[start : start + part.nnz] = part.data
+    return csr_array((values, columns, starts), shape=(len(rows), sparse.shape[1]))
 
 
 def frame_over(columns: dict[Any, Any], rows: int) -> pd.DataFrame:

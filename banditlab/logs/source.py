@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,9 @@ class Source(ABC):
     notes: tuple[str, ...] = ()
     decimal: str | None = None
     date_format: str | None = None
-    commas_seen = False
+    commas_seen = False  # whether other cells have decimal commas
+    skipped = 0  # records that gave no row
+    marked: Collection[str] = ()  # columns known to hold categories
 
     @abstractmethod
     def where(self, row: int) -> str: ...
@@ -42,7 +44,7 @@ class Source(ABC):
 
     def is_categorical(self, name: str) -> bool:
         """Whether the source marks the column as categories, whatever its cells look like."""
-        return False
+        return name in self.marked
 
     def groups(self, name: str) -> pd.Categorical:
         """Like `text`, for callers that need only know which cells are equal."""
@@ -69,6 +71,9 @@ class Source(ABC):
         levels = np.append(theirs.categories.get_indexer(ours.categories), -1)
         found: Ints = row_of_level[levels][ours.codes]
         return found
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
+        """Free working memory. The source can still be read."""
 
 
 class FrameSource(Source):
@@ -105,7 +110,7 @@ class FrameSource(Source):
         return utc_times(column) if column.dtype.kind == "M" else None
 
     def is_categorical(self, name: str) -> bool:
-        return isinstance(self._column(name).dtype, pd.CategoricalDtype)
+        return name in self.marked or isinstance(self._column(name).dtype, pd.CategoricalDtype)
 
 
 class BareRows(FrameSource):

@@ -22,7 +22,7 @@ TRUTH = {"true": 1.0, "false": 0.0}
 ANSWERS = TRUTH | {"yes": 1.0, "no": 0.0}
 DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d{4,},\d+|[\d.]+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
 
-_DECIMAL_POINT = re.compile(r"[+-]?(0?\.\d+|\d{4,}\.\d+|[\d,]+\.(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
+DECIMAL_POINT = re.compile(r"[+-]?(0?\.\d+|\d{4,}\.\d+|[\d,]+\.(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
 _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -64,7 +64,7 @@ def natural_order(ids: Iterable[str]) -> list[str]:
 
 def guard_cell(text: str) -> str:
     """`text` for a CSV cell, behind an apostrophe if a spreadsheet would run it as a formula."""
-    is_risky = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n", "'"))
+    is_risky = text.startswith(("=", "+", "-", "@", "'")) or text[:1].isspace()
     is_number = text[-1:].isdigit() and _NUMBER.fullmatch(text)
     return f"'{text}" if is_risky and not is_number else text
 
@@ -108,7 +108,7 @@ def parse_numbers(
 def _decimal_mark(texts: Sequence[str]) -> str | None:
     if any(map(DECIMAL_COMMA.fullmatch, texts)):
         return ","
-    return "." if any(map(_DECIMAL_POINT.fullmatch, texts)) else None
+    return "." if any(map(DECIMAL_POINT.fullmatch, texts)) else None
 
 
 def parse_times(cells: Sequence[str], date_format: str | None) -> Times:

@@ -1,0 +1,118 @@
+"""The dialect, header and rows of a CSV file."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from banditlab.core.errors import InputError, counted
+from banditlab.logs import spelling
+from banditlab.logs.files import (
+    LONGEST_LINE,
+    BadLineError,
+    Places,
+    open_bytes,
+    read_head,
+    read_lines,
+)
+from banditlab.logs.options import SEPARATORS, ReadOptions
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    names: list[str]
+    header_end: int  # the header's last line
+    titles: int  # lines of text above the header
+    has_decimal_commas: bool
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _span(cells: list[str]) -> int:
+    """The number of cells up to the last that is filled."""
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+
+
+def find_dialect(path: Path, options: ReadOptions) -> Dialect:
+    """DuckDB's own guess skips the rows above an early ragged one, so the header is found here."""
+    head = read_head(path, options.encoding)
+    marks = [mark] if (mark := options.separator_mark) else list(SEPARATORS.values())
+    return max((_try_separator(path, head, mark) for mark in marks), key=lambda fit: fit[0])[1]
+
+
+def _try_separator(
+    path: Path, head: list[str], separator: str
+) -> tuple[tuple[bool, bool, float, int], Dialect]:
+    """How well a separator fits the first lines, and the dialect that goes with it."""
+    reader = _reader(head, separator)
+    rows = [(reader.line_num, cells) for cells in reader if _span(cells)]
+    if not rows:
+        raise InputError(f"{path} is empty.")
+    spans = Counter(_span(cells) for _, cells in rows)
+    usual = max(spans, key=lambda span: (spans[span], span))
+
+    def is_title(cells: list[str]) -> bool:
+        filled = sum(1 for cell in cells if cell.strip())
+        return _span(cells) < usual and filled <= max(2, usual // 2)
+
+    titles = next(index for index, (_, cells) in enumerate(rows) if not is_title(cells))
+    (header_end, header), body = rows[titles], [cells for _, cells in rows[titles + 1 :]]
+    names = [name.strip() for name in header]
+    cells = {cell.strip() for row in body for cell in row}
+    has_commas = any(map(spelling.DECIMAL_COMMA.fullmatch, cells))
+    has_points = any(map(spelling.DECIMAL_POINT.fullmatch, cells))
+    # Decimal commas or lists of ids can split rows evenly too, but they leave the header whole.
+    is_wordy = not any(name.lstrip("-")[:1].isdigit() for name in names) or not titles
+    evenness = sum(len(row) == len(names) for row in body) / max(len(body), 1)
+    fit = (_span(header) > 1, is_wordy, evenness - titles / (len(rows) + 1), len(names))
+    return fit, Dialect(separator, names, header_end, titles, has_commas and not has_points)
+
+
+def count_lines(path: Path) -> int:
+    """The number of the last line that is not empty. This also proves a gzip file whole."""
+    breaks, trailing = 0, 0
+    with open_bytes(path) as file:
+        while block := file.read(2**22):
+            breaks += block.count(b"\n")
+            kept = len(block.rstrip(b"\r\n"))
+            trailing = block.count(b"\n", kept) + (0 if kept else trailing)
+    return breaks - trailing + 1
+
+
+def read_rows(
+    path: Path, dialect: Dialect, options: ReadOptions, places: Places
+) -> Iterator[list[str]]:
+    """The rows below the header, with the line of each, or its fault, put in `places`."""
+    last_line = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal last_line
+        for number, last_line in enumerate(read_lines(path, options.encoding), 1):
+            yield last_line if number > dialect.header_end else "\n"
+
+    reader, width = _reader(lines(), dialect.separator, strict=True), len(dialect.names)
+    needed = _span(dialect.names)
+    while True:
+        line = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            fault = "is cut off inside quotes, or has a stray quote"
+            places.fault(path, line, BadLineError(fault))
+            continue
+        if not (span := _span(cells)):
+            continue
+        if needed <= len(cells) and span <= width:
+            places.add(path, line)
+            yield cells[:width]
+        else:
+            is_cut = len(cells) < width and not last_line.endswith(("\n", "\r"))
+            fault = f"has {counted(len(cells), 'cell')} where the header has {width}"
+            places.fault(path, line, BadLineError(fault + ", so the file looks cut off" * is_cut))

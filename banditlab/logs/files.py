@@ -1,0 +1,188 @@
+"""Find the user's files, read their lines, and remember which line each row came from."""
+
+import glob
+import gzip
+import io
+import json
+import os
+import re
+import zlib
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+from banditlab.core.errors import InputError, counted
+from banditlab.logs.options import ReadOptions
+from banditlab.logs.spelling import natural_order
+
+LONGEST_LINE = 2**24  # characters
+DEEPEST_NESTING = 32
+HEAD_LINES = 200
+
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+class BadLineError(Exception):
+    """A line that breaks its format. The message follows the line's place in a sentence."""
+
+
+def find_files(source: Any) -> list[Path]:
+    """The files that a path, a glob or a list of those names."""
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not patterns or not all(isinstance(item, str | os.PathLike) for item in patterns):
+        raise InputError(
+            f"Expected a path, a glob, a list of paths or a DataFrame, not {source!r:.60}."
+        )
+    paths = [path for pattern in patterns for path in _matches(os.fspath(pattern))]
+    for path, count in Counter(path.resolve() for path in paths).items():
+        if count > 1:
+            raise InputError(f"{path} is named {count} times, which would repeat its rows.")
+    return paths
+
+
+def _matches(pattern: str) -> list[Path]:
+    if re.match(r"[a-zA-Z][\w+.-]+://", pattern):
+        raise InputError(f"{pattern} is a URL. Download the file and give its path.")
+    expanded = os.path.expanduser(pattern)  # noqa: PTH111 (Path's raises on an unknown user)
+    for name in (pattern, expanded):
+        if os.path.isfile(name):  # noqa: PTH113 (Path's raises on an overlong name)
+            return [Path(name)]
+    if os.path.isdir(expanded):  # noqa: PTH112
+        example = Path(pattern) / "*.csv"
+        raise InputError(f"{pattern} is a folder. Name its files with a glob, as in {example}.")
+    found = glob.glob(expanded, recursive=True)  # noqa: PTH207 (patterns may be absolute)
+    if paths := [Path(name) for name in natural_order(found) if Path(name).is_file()]:
+        return paths
+    if found:
+        raise InputError(f"{pattern} is not a plain file. Save the data in one.")
+    raise InputError(f"No file {'matches' if re.search(r'[*?]', pattern) else 'at'} {pattern}.")
+
+
+def is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
+            yield cast(IO[bytes], file)
+    except EOFError:
+        raise InputError(f"{path} is cut off: its gzip data ends early. Fetch it again.") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path} is a damaged gzip file ({error}). Fetch it again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_lines(path: Path, encoding: str | None, longest: int = LONGEST_LINE) -> Iterator[str]:
+    """The lines of a text file, each with its line break."""
+    with open_bytes(path) as file:
+        text = io.TextIOWrapper(file, encoding or "utf-8", "surrogateescape", newline="")
+        number = 0
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
+                if "\0" in line or (not line.isascii() and _NOT_TEXT.search(line)):
+                    raise _not_text(path, encoding, number)
+                if len(line) > longest:
+                    raise InputError(
+                        f"Line {number} of {path} is over the limit of {longest:,} characters."
+                    )
+                yield line.removeprefix("\ufeff")
+        except UnicodeError:
+            raise _not_text(path, encoding, number + 1) from None
+
+
+def _not_text(path: Path, encoding: str | None, line: int) -> InputError:
+    return InputError(
+        f"{path} is not {encoding or 'UTF-8'} text (line {line}). If it is text, name its "
+        "encoding, as in encoding=cp1252 or encoding=utf-16."
+    )
+
+
+def read_head(path: Path, encoding: str | None, longest: int = LONGEST_LINE) -> list[str]:
+    """The first lines, from which a format or a dialect is recognised."""
+    head, size = [], 0
+    for line in read_lines(path, encoding, longest):
+        head.append(line)
+        size += len(line)
+        if len(head) >= HEAD_LINES or (size > 2**20 and len(head) > 4):
+            break
+    return head
+
+
+def parse_json(text: str, decoder: json.JSONDecoder) -> Any:
+    try:
+        return decoder.decode(text)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        reason = getattr(error, "msg", "a number is too long").removesuffix(" at")
+        raise BadLineError(f"is cut off or is not JSON ({reason})") from None
+
+
+def too_deep() -> BadLineError:
+    return BadLineError(f"is nested deeper than the limit of {DEEPEST_NESTING} levels")
+
+
+class Places:
+    """The file and line of every row read so far, and a count of what was skipped."""
+
+    def __init__(self, paths: Sequence[Path], options: ReadOptions, unit: str = "line") -> None:
+        self.paths, self.unit = paths, unit
+        self.rows = 0
+        self._drops_bad_lines = options.bad_lines == "drop"
+        # Rows on consecutive lines share one run: its first row, its file, and line minus row.
+        self._starts: list[int] = []
+        self._runs: list[tuple[Path, int]] = []
+        self._skipped: dict[str, tuple[int, str]] = {}
+        self._faults, self._first_fault = 0, ""
+
+    def add(self, path: Path, line: int, rows: int = 1) -> None:
+        run = (path, line - self.rows)
+        if not self._runs or self._runs[-1] != run:
+            self._starts.append(self.rows)
+            self._runs.append(run)
+        self.rows += rows
+
+    def where(self, row: int) -> str:
+        path, offset = self._runs[bisect_right(self._starts, row) - 1]
+        return self._place(path, row + offset)
+
+    def _place(self, path: Path, line: int) -> str:
+        return f"{self.unit} {line}" + (f" of {path}" if len(self.paths) > 1 else "")
+
+    def skip(self, path: Path, line: int, reason: str) -> None:
+        count, first = self._skipped.get(reason) or (0, self._place(path, line))
+        self._skipped[reason] = count + 1, first
+
+    def fault(self, path: Path, line: int, error: BadLineError) -> None:
+        if self._drops_bad_lines:
+            self.skip(path, line, "that could not be read (bad_lines=drop)")
+            return
+        self._first_fault = self._first_fault or f"In {path}, line {line} {error}."
+        self._faults += 1
+        if self._faults >= 1000:
+            self.refuse_faults()
+
+    def refuse_faults(self) -> None:
+        if self._faults:
+            count = counted(self._faults, "bad line") + (" or more" if self._faults >= 1000 else "")
+            raise InputError(
+                f"{self._first_fault} Mend the file, or drop the {count} with bad_lines=drop."
+            )
+
+    @property
+    def skipped(self) -> int:
+        return sum(count for count, _ in self._skipped.values())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(
+            f"Skipped {counted(count, 'record')} {reason}, first at {first}."
+            for reason, (count, first) in self._skipped.items()
+        )

@@ -1,0 +1,47 @@
+"""Warnings about columns that may not be what the user took them for."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.errors import counted
+from banditlab.logs.columns import Columns
+from banditlab.logs.rows import flagged
+from banditlab.logs.spelling import header_key, parse_numbers
+
+SAMPLE_ROWS = 200_000
+
+_PERSON = "user|customer|cust|visitor|member|account|client|subscriber|patient|player|person"
+_USER_ID = re.compile(
+    rf"(.*[_.])?(({_PERSON}|session|device|cookie|household)_?(id|uuid|guid|key|hash|no|number)"
+    rf"|uid|username|email)|(.*\.)?({_PERSON}|session|cookie)"
+)
+
+
+def repeating_users(table: Columns, names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        if _USER_ID.fullmatch(header_key(name)):
+            sample = table.source.sample(name, SAMPLE_ROWS)
+            users, rows = len(set(sample.codes) - {-1}), int((sample.codes >= 0).sum())
+            if 1 < users < rows:
+                scope = "the first " if table.source.rows > SAMPLE_ROWS else ""
+                yield (
+                    f"Column {name!r} looks like a user id that repeats ({users:,} values in "
+                    f"{scope}{counted(rows, 'row')}). If so, give user_id={name}: intervals that "
+                    "take one user's rows as independent are too narrow."
+                )
+
+
+def spoilt_numbers(table: Columns, name: str, cells: pd.Categorical) -> Iterator[str]:
+    """A feature that is mostly numbers has become categories because of a few cells."""
+    _, is_text = parse_numbers(list(cells.categories[:10_000]), ".", {})
+    if 0 < is_text.sum() <= 3 and len(is_text) >= 4 * is_text.sum():
+        codes = np.flatnonzero(is_text)
+        count, first = flagged(len(cells), lambda rows: np.isin(cells.codes[rows], codes))
+        yield (
+            f"Column {name!r} is read as categories, because it is not a number in "
+            f"{counted(count, 'row')}, first at {table.where(first)} ({cells[first]!r:.40}). "
+            "If it holds numbers, leave such cells empty."
+        )
