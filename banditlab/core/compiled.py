@@ -1,0 +1,112 @@
+"""How banditlab uses Numba: compiler options, the disk cache, and methods on named tuples."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import is_jitted, overload, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without reference counting, which would otherwise take
+# most of a round. Of the fast-math flags only fused multiply-add is on: NaN and infinity behave.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that allocates nothing. It is cached as part of whatever calls it."""
+    return cast(F, numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function))
+
+
+def inlined(function: F) -> F:
+    """Leave a function as Python, and let kernels take it into their own body."""
+    return cast(F, register_jitable(**_OPTIONS, forceinline=True)(function))
+
+
+def shared(function: F) -> F:
+    """Like `inlined`, for a function too large to copy into each caller."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def cached_kernel(function: F, variant: str = "") -> F:
+    """A kernel that Python calls, kept on disk between runs."""
+    # Numba notices edits to the function's own file only, so the cache file's name carries a
+    # digest of every file that holds kernels. One file a variant lets processes compile at once.
+    copy = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
+    digest = hashlib.sha256(_kernel_sources() + variant.encode()).hexdigest()
+    copy.__qualname__ = f"{function.__qualname__}_{digest[:12]}"
+    return cast(F, numba.njit(**_OPTIONS, no_cfunc_wrapper=True, cache=True)(copy))
+
+
+@cache
+def _kernel_sources() -> bytes:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    marks = (b"core.compiled", b"import numba")
+    return hashlib.sha256(b"".join(s for s in sources if any(m in s for m in marks))).digest()
+
+
+_METHODS: set[str] = set()
+
+
+def method(name: str, default: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """A function that calls its first argument's method `name`, from Python or from a kernel.
+
+    In a kernel the method is found at compile time from the named tuple's class, so nesting one
+    tuple in another (a rule around a model) costs nothing. `default` serves classes without it.
+    """
+    _METHODS.add(name)
+
+    def call(owner: Any, *arguments: Any) -> Any:
+        function: Any = getattr(type(owner), name, default)
+        if is_jitted(function) and not is_compiled(owner):
+            function = function.py_func
+        return function(owner, *arguments)
+
+    def compile_call(owner: Any, *arguments: Any) -> Any:
+        function = getattr(owner.instance_class, name, default)
+        if "_nrt" in function.targetoptions:
+            return function.py_func
+        # A user's method may allocate; left alone, it would inherit the caller's ban on that.
+        allocating = numba.jit(**function.targetoptions, _nrt=True)(function.py_func)
+        return lambda owner, *arguments: allocating(owner, *arguments)
+
+    overload(call, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(compile_call)
+    return call
+
+
+def is_compiled(value: object) -> bool:
+    """Whether `value` is made only of numbers, arrays and tuples whose methods are compiled."""
+    if not isinstance(value, tuple):
+        return isinstance(value, int | float | np.ndarray | np.generic)
+    return _has_compiled_methods(type(value)) and all(map(is_compiled, value))
+
+
+@cache
+def _has_compiled_methods(owner: type) -> bool:
+    methods = [getattr(owner, name, None) for name in _METHODS]
+    return all(is_jitted(function) for function in methods if callable(function))
+
+
+def specialised(loop: F, state: object) -> F:
+    """`loop` in the fastest form that can run on `state`: from disk, freshly compiled, or plain."""
+    if not is_compiled(state):
+        return loop
+    return cast(F, _compiled_loop(loop, str(numba.typeof(state)), _is_built_in(state)))
+
+
+def _is_built_in(value: object) -> bool:
+    if not isinstance(value, tuple):
+        return True
+    ours = type(value) is tuple or type(value).__module__.startswith("banditlab.")
+    return ours and all(map(_is_built_in, value))
+
+
+@cache
+def _compiled_loop(loop: Callable[..., Any], state_type: str, built_in: bool) -> Any:
+    # Edits to a user's file are invisible to the cache, so their code never goes to disk.
+    return cached_kernel(loop, state_type) if built_in else kernel(loop)

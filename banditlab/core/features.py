@@ -1,0 +1,74 @@
+"""Tables with numbers, text and blanks as standardised matrices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.arrays import Floats, Ints
+
+MOST_LEVELS = 100  # of one text column
+MOST_INDICATORS = 500  # of all text columns together
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Numbers are centred and scaled, with a mark where blank; common texts get an indicator each.
+
+    It reads no rewards, so one encoder can serve every fold of a cross-fit.
+    """
+
+    names: list[str]
+    numbers: dict[str, tuple[float, float]]  # mean and scale
+    with_blanks: list[str]
+    levels: dict[str, Ints]  # for each category code, then for blank, its column or -1
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame) -> "Encoder":
+        numbers, with_blanks, counts = {}, [], {}
+        for name, column in zip(table.columns, (c for _, c in table.items()), strict=True):
+            if isinstance(values := column.array, pd.Categorical):
+                size = len(values.categories) + 1
+                counts[name] = np.bincount(values.codes.astype(np.intp) % size, minlength=size)
+                continue
+            known = column.to_numpy()
+            if (blank := np.isnan(known)).any():
+                known = known[~blank]
+                with_blanks.append(name)
+            if len(known):
+                varies = known.min() < known.max()
+                numbers[name] = (known.mean(), known.std() if varies else 1.0)
+        names = [*numbers, *(f"{name} is blank" for name in with_blanks)]
+        levels = {}
+        least = _least_count(list(counts.values()))
+        for name, count in counts.items():
+            kept = np.flatnonzero(count >= max(least, _cut(count, MOST_LEVELS)))
+            levels[name] = np.full(len(count), -1)
+            levels[name][kept] = len(names) + np.arange(len(kept))
+            texts = table[name].cat.categories
+            names += [f"{name}={texts[code] if code < len(texts) else ''}" for code in kept]
+        return cls(names, numbers, with_blanks, levels)
+
+    def transform(self, table: pd.DataFrame) -> Floats:
+        """Rows of the table that the encoder was fitted on, or of one with the same categories."""
+        matrix = np.zeros((len(self.names), len(table)))
+        for out, (name, (mean, scale)) in zip(matrix, self.numbers.items(), strict=False):
+            np.subtract(table[name].to_numpy(), mean, out=out)
+            out /= scale
+            out[np.isnan(out)] = 0.0
+        for out, name in zip(matrix[len(self.numbers) :], self.with_blanks, strict=False):
+            out[:] = np.isnan(table[name].to_numpy())
+        for name, columns in self.levels.items():
+            column = columns[table[name].cat.codes.to_numpy()]
+            matrix[column[column >= 0], np.flatnonzero(column >= 0)] = 1.0
+        return matrix.T
+
+
+def _cut(counts: Ints, most: int) -> int:
+    """The least count that at most `most` levels reach. Ties fall together, however named."""
+    return 1 if len(counts) <= most else int(np.partition(counts, -most - 1)[-most - 1]) + 1
+
+
+def _least_count(counts: list[Ints]) -> int:
+    # A text seen once, such as an id, can teach a model nothing about another row.
+    return max(2, _cut(np.concatenate(counts), MOST_INDICATORS)) if counts else 2

@@ -1,0 +1,107 @@
+"""Four floats in one vector register, for kernels.
+
+Bandit matrices are small, and LLVM leaves loops that short unvectorised. These operations let a
+kernel say what it wants. They work on C-contiguous float64 arrays and check no bounds.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic, models, register_model
+
+LANES = 4
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INDEX = ir.IntType(32)
+
+
+class _LanesType(numba.types.Type):  # type: ignore[misc]
+    pass
+
+
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    return builder.bitcast(builder.gep(array.data, [values[1]]), _VECTOR.as_pointer())
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, LANES), order))
+
+
+@_intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    """The four cells that start at a flat offset."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=8)
+
+    return _lanes(array, numba.intp), emit
+
+
+@_intrinsic
+def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=8)
+
+    return numba.void(array, numba.intp, _lanes), emit
+
+
+@_intrinsic
+def spread(typing: Any, number: Any) -> Any:
+    """One number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(_VECTOR(ir.Undefined), values[0], _INDEX(0))
+        return _shuffle(builder, first, first, [0] * LANES)
+
+    return _lanes(numba.float64), emit
+
+
+@_intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        product = builder.fmul(values[0], values[1], flags=["contract"])
+        return builder.fadd(product, values[2], flags=["contract"])
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@_intrinsic
+def total(typing: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, c, d = (builder.extract_element(values[0], _INDEX(lane)) for lane in range(LANES))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return numba.float64(_lanes), emit
+
+
+@_intrinsic
+def totals(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """The sums of four vectors, as one vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def fold(a: Any, b: Any, low: list[int], high: list[int]) -> Any:
+            return builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
+
+        front, back = (fold(*pair, [0, 4, 2, 6], [1, 5, 3, 7]) for pair in (values[:2], values[2:]))
+        return fold(front, back, [0, 1, 4, 5], [2, 3, 6, 7])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), emit
+
+
+@_intrinsic
+def larger(typing: Any, first: Any, second: Any) -> Any:
+    """The larger of two numbers, without a branch; the first if either is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", values[1], values[0]), *values[::-1])
+
+    return numba.float64(numba.float64, numba.float64), emit

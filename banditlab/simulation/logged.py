@@ -1,0 +1,98 @@
+"""A log's rows as numbers, for models and for learners."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.arrays import Floats, Ints, chunks
+from banditlab.core.features import Encoder
+from banditlab.logs import Log
+from banditlab.logs.rows import entries, take_rows
+from banditlab.policies import Problem
+from banditlab.simulation.loops import Decisions, Offers
+from banditlab.simulation.player import Player
+from banditlab.simulation.rounds import make_offers
+
+ENCODER_ROWS = 200_000  # enough to find means, scales and common texts
+
+
+def _fit(table: pd.DataFrame) -> Encoder:
+    if len(table) > ENCODER_ROWS:
+        table = take_rows(table, spaced_rows(len(table), ENCODER_ROWS))
+    return Encoder.fit(table)
+
+
+def spaced_rows(rows: int, most: int) -> Ints:
+    """At most `most` row numbers, one from each of equal stretches, so no period lines up."""
+    if rows <= most:
+        return np.arange(rows)
+    edges = np.arange(most + 1) * rows // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
+class LogFeatures:
+    """Encodes the context (with the position, if any) and the actions' features."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self._table = log.context
+        if log.position is not None and len(log.position.categories) > 1:
+            columns = {name: column.values for name, column in log.context.items()}
+            self._table = pd.DataFrame({**columns, " position": log.position}, copy=False)
+        self._context = _fit(self._table)
+        candidates = log.candidate_features
+        self._candidates = _fit(pd.DataFrame() if candidates is None else candidates)
+
+    @property
+    def problem(self) -> Problem:
+        action_features = self.fixed.shape[1] + len(self._candidates.names)
+        return Problem(len(self.log.actions), len(self._context.names), action_features)
+
+    @cached_property
+    def fixed(self) -> Floats:
+        """The features that an action always has, one row an action."""
+        if (table := self.log.action_features) is None:
+            return np.empty((len(self.log.actions), 0))
+        return Encoder.fit(table).transform(table)
+
+    def contexts(self, rows: slice | Ints) -> Floats:
+        part = self._table.iloc[rows] if isinstance(rows, slice) else take_rows(self._table, rows)
+        return self._context.transform(part)
+
+    def changing(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
+        """For every eligible action of some rows: the row among them, the action, its features."""
+        eligible, table = self.log.eligible, self.log.candidate_features
+        if eligible is None or table is None:
+            return np.empty(0, int), np.empty(0, int), np.empty((0, 0))
+        places = entries(eligible, rows)
+        owners = np.repeat(np.arange(len(rows)), eligible.indptr[rows + 1] - eligible.indptr[rows])
+        features = self._candidates.transform(take_rows(table, places))
+        return owners, eligible.indices[places], features
+
+    def offers(self, rows: Ints) -> Offers:
+        problem, eligible, features = self.problem, self.log.eligible, self.fixed
+        if problem.action_features > (fixed := features.shape[1]):
+            features = np.zeros((len(rows), problem.actions, problem.action_features))
+            features[:, :, :fixed] = self.fixed
+            owners, actions, changing = self.changing(rows)
+            features[owners, actions, fixed:] = changing
+        mask = None if eligible is None else eligible[rows].toarray()
+        return make_offers(problem.actions, self.contexts(rows), features, mask)
+
+    @property
+    def offer_cells(self) -> int:
+        problem = self.problem
+        return problem.features + problem.actions * (1 + problem.action_features)
+
+    def decisions(self, rows: Ints) -> Decisions:
+        log = self.log
+        propensities = (
+            np.full(len(rows), np.nan) if log.propensity is None else log.propensity[rows]
+        )
+        return Decisions(log.action.codes[rows].astype(np.int64), log.reward[rows], propensities)
+
+    def teach(self, player: Player, rows: Ints) -> None:
+        """Train a player on some rows, in the order given."""
+        for chunk in chunks(len(rows), self.offer_cells):
+            player.teach(self.offers(rows[chunk]), self.decisions(rows[chunk]))

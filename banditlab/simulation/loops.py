@@ -1,0 +1,173 @@
+"""The loops over rounds. Each is plain Python that is compiled for any learner that allows it.
+
+They own eligibility, batching, delay and regret. Each returns the index of the first round in
+which the learner gave no valid answer, or FINE. The loops call the learner themselves, because
+Numba optimises a method again for every function that stands between it and Python.
+"""
+
+import math
+from typing import NamedTuple
+
+from numpy.random import Generator
+
+from banditlab.core.arrays import Bools, Floats, Ints
+from banditlab.core.compiled import cached_kernel, inlined
+from banditlab.policies.base import NO_DRAW, Learner, Offer, draw, probabilities, update
+from banditlab.policies.choice import add_evenly
+
+FINE = -1
+SUM_TOLERANCE = 1e-6
+
+
+class Offers(NamedTuple):
+    """Many rounds' offers. An array with a single row holds for all of them."""
+
+    contexts: Floats
+    action_features: Floats
+    eligible: Bools
+
+
+class Payoffs(NamedTuple):
+    means: Floats
+    best: Floats
+    rewards: Floats
+    noise: Floats
+
+
+class Decisions(NamedTuple):
+    actions: Ints
+    rewards: Floats
+    propensities: Floats
+
+
+class Queue(NamedTuple):
+    """A ring of the rounds that the learner has yet to be told about."""
+
+    batch: int
+    delay: int
+    offers: Offers
+    decisions: Decisions
+
+
+@inlined
+def offer_at(offers: Offers, row: int, round_: int) -> Offer:
+    features = offers.action_features[min(row, len(offers.action_features) - 1)]
+    eligible = offers.eligible[min(row, len(offers.eligible) - 1)]
+    return Offer(offers.contexts[row], features, eligible, round_)
+
+
+@cached_kernel
+def _clear(out: Floats) -> None:
+    for action in range(len(out)):
+        out[action] = 0.0
+
+
+@cached_kernel
+def _restrict(chances: Floats, eligible: Bools) -> bool:
+    """Move all probability to the eligible actions, and say whether it was valid to begin with."""
+    total = kept = least = 0.0
+    for action in range(len(chances)):
+        total += chances[action]
+        kept += chances[action] * eligible[action]
+        least = min(least, chances[action])
+    if not abs(total - 1) <= SUM_TOLERANCE or least < 0:
+        return False
+    for action in range(len(chances)):
+        chances[action] = chances[action] / kept if eligible[action] and kept > 0 else 0.0
+    if kept == 0:
+        add_evenly(eligible, 1.0, chances)
+    return True
+
+
+@cached_kernel
+def sample(chances: Floats, uniform: float) -> int:
+    last_possible = 0
+    for action in range(len(chances)):
+        if chances[action] > 0:
+            last_possible = action
+            uniform -= chances[action]
+            if uniform < 0:
+                break
+    return last_possible  # also when rounding leaves the total just short of the uniform
+
+
+def play(
+    learner: Learner,
+    offers: Offers,
+    payoffs: Payoffs,
+    first_round: int,
+    learning: bool,
+    queue: Queue,
+    rng: Generator,
+    record: bool,
+    decisions: Decisions,
+    chances: Floats,
+    regrets: Floats,
+) -> int:
+    """Decide, earn and learn, round by round. `regrets` is cumulative within the block."""
+    regret, slots, held = 0.0, queue.batch + queue.delay, queue.decisions
+    for row in range(len(regrets)):
+        round_ = first_round + row if learning else first_round
+        offer, out = offer_at(offers, row, round_), chances[row if record else 0]
+        action, propensity = draw(learner, offer, rng), math.nan
+        drawn = 0 <= action < len(out) and offer.eligible[action]
+        if record or not drawn:  # finding them uses no randomness, so a log never changes a run
+            _clear(out)
+            probabilities(learner, offer, out)
+            if not _restrict(out, offer.eligible) or (drawn and out[action] == 0):
+                return row
+        if not drawn:
+            action = sample(out, rng.random())
+            propensity = out[action]
+        reward = payoffs.rewards[row, action] + payoffs.noise[row]
+        regret += payoffs.best[row] - payoffs.means[row, action]
+        decisions.actions[row], decisions.rewards[row], regrets[row] = action, reward, regret
+
+        if not learning:
+            continue
+        if slots > 1:
+            _enqueue(queue, round_ % slots, offer, action, reward, propensity)
+            if (round_ + 1) % queue.batch:
+                continue
+        for due in range(max(round_ + 1 - slots, 0), round_ + 1 - queue.delay):
+            if slots > 1:
+                slot = due % slots
+                offer, action = offer_at(queue.offers, slot, due), held.actions[slot]
+                reward, propensity = held.rewards[slot], held.propensities[slot]
+            if action != NO_DRAW:  # a slot is empty for rounds from before a warm start
+                update(learner, offer, action, reward, propensity)
+    return FINE
+
+
+@cached_kernel
+def _enqueue(
+    queue: Queue, slot: int, offer: Offer, action: int, reward: float, propensity: float
+) -> None:
+    offers, decisions = queue.offers, queue.decisions
+    for i in range(len(offer.context)):
+        offers.contexts[slot, i] = offer.context[i]
+    for other in range(len(offer.eligible)):
+        offers.eligible[slot, other] = offer.eligible[other]
+        for i in range(offer.action_features.shape[1]):
+            offers.action_features[slot, other, i] = offer.action_features[other, i]
+    decisions.actions[slot], decisions.rewards[slot] = action, reward
+    decisions.propensities[slot] = propensity
+
+
+def teach(learner: Learner, offers: Offers, first_round: int, decisions: Decisions) -> int:
+    """Learn from decisions that someone else made."""
+    actions, rewards, propensities = decisions
+    for row in range(len(actions)):
+        offer = offer_at(offers, row, first_round + row)
+        update(learner, offer, actions[row], rewards[row], propensities[row])
+    return FINE
+
+
+def survey(learner: Learner, offers: Offers, round_: int, chances: Floats) -> int:
+    """Find what the learner, as it stands, would do with each offer. `chances` holds zeros."""
+    for row in range(len(chances)):
+        offer = offer_at(offers, row, round_)
+        probabilities(learner, offer, chances[row])
+        if not _restrict(chances[row], offer.eligible):
+            return row
+    return FINE

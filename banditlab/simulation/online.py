@@ -1,0 +1,176 @@
+"""Policies play an environment, each replication on common draws."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.arrays import Floats, Ints
+from banditlab.core.compiled import is_compiled
+from banditlab.core.errors import InputError, suggestion
+from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
+from banditlab.core.settings import Count, Natural, Replications, Settings
+from banditlab.core.statistics import std_error_of_mean
+from banditlab.environments import Environment
+from banditlab.logs import Log
+from banditlab.policies import Policy, Problem
+from banditlab.simulation.player import Feedback, Player
+from banditlab.simulation.recording import record_log
+from banditlab.simulation.rounds import Rounds, draw_rounds, problem_of
+
+CURVE_POINTS = 200
+TRUTH, ROUNDS, POLICY = range(3)  # a replication's random streams
+
+
+@dataclass(frozen=True)
+class Plan(Settings):
+    """Everything that decides a simulation's numbers."""
+
+    environment: Environment
+    policies: tuple[Policy, ...]
+    rounds: Count
+    replications: Replications
+    seed: Natural
+    feedback: Feedback
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.policies:
+            raise InputError("policies is empty: name at least one.")
+        name, uses = Counter(self.names).most_common(1)[0]
+        if uses > 1:
+            raise InputError(f"{uses} policies are called {name!r}. Give each its own label=.")
+
+    @property
+    def names(self) -> list[str]:
+        return [policy.name for policy in self.policies]
+
+    @cached_property
+    def checkpoints(self) -> Ints:
+        return np.unique(np.linspace(0, self.rounds, CURVE_POINTS + 1)[1:].round().clip(1)).astype(
+            int
+        )
+
+    def open(self, replication: int) -> tuple[Problem, Iterator[Rounds]]:
+        truth, rng = (stream(self.seed, replication, part) for part in (TRUTH, ROUNDS))
+        blocks = draw_rounds(self.environment, truth, rng, self.rounds)
+        first = next(blocks)
+        return problem_of(first.offers), chain([first], blocks)
+
+    def player(self, policy: Policy, problem: Problem) -> Player:
+        return Player(policy, problem, self.feedback)
+
+
+@dataclass(frozen=True, repr=False)
+class Simulation:
+    """What `simulate` returns. Regret is against the best eligible action's expected reward."""
+
+    plan: Plan
+    regrets: Floats  # cumulative; replications x policies x checkpoints
+    mean_rewards: Floats  # replications x policies
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row a policy."""
+        final = self.regrets[:, :, -1]
+        columns = {
+            "regret": final.mean(axis=0),
+            "regret_std_error": std_error_of_mean(final),
+            "mean_reward": self.mean_rewards.mean(axis=0),
+            "mean_reward_std_error": std_error_of_mean(self.mean_rewards),
+        }
+        return pd.DataFrame(columns, index=pd.Index(self.plan.names, name="policy"))
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """One row a policy and checkpoint."""
+        columns = {
+            "regret": self.regrets.mean(axis=0),
+            "regret_std_error": std_error_of_mean(self.regrets),
+        }
+        return _tidy(columns, policy=self.plan.names, round=self.plan.checkpoints.tolist())
+
+    @cached_property
+    def replications(self) -> pd.DataFrame:
+        """One row a replication and policy. Policies share draws, so differences are paired."""
+        columns = {"regret": self.regrets[:, :, -1], "mean_reward": self.mean_rewards}
+        return _tidy(columns, replication=range(self.plan.replications), policy=self.plan.names)
+
+    def log(self, policy: str | None = None, replication: int = 0) -> Log:
+        """One policy's decisions in one replication, with true propensities.
+
+        The replication is played again, to the same result, so a simulation stores no rounds.
+        """
+        plan = self.plan
+        name = plan.names[0] if policy is None and len(plan.names) == 1 else str(policy)
+        if name not in plan.names:
+            raise InputError(f"This run has no policy {name!r}. {suggestion(name, plan.names)}")
+        if replication not in range(plan.replications):
+            raise InputError(
+                f"replication must be 0 to {plan.replications - 1}, not {replication}."
+            )
+        with one_blas_thread():
+            problem, blocks = plan.open(replication)
+            player = plan.player(plan.policies[plan.names.index(name)], problem)
+            rng = stream(plan.seed, replication, POLICY)
+            return record_log(plan.environment, player, blocks, plan.rounds, rng, learning=True)
+
+    def __repr__(self) -> str:
+        return repr(self.summary)
+
+
+def simulate(
+    environment: Environment,
+    policies: Policy | Sequence[Policy],
+    *,
+    rounds: int = 10_000,
+    replications: int = 20,
+    seed: int = 0,
+    batch: int = 1,
+    delay: int = 0,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Simulation:
+    """Play each policy for `rounds` rounds in `replications` fresh draws of the environment.
+
+    A policy's numbers depend on the seed, but not on `n_jobs` or on the other policies.
+    """
+    several = tuple(policies) if isinstance(policies, Sequence) else (policies,)
+    plan = Plan(environment, several, rounds, replications, seed, Feedback(batch, delay))
+    problem, _ = plan.open(0)
+    if not all(is_compiled(policy.start(problem)) for policy in plan.policies):
+        n_jobs = 1  # plain Python holds the interpreter's lock, so threads would only queue
+    results = spread_jobs(
+        lambda index, advance: _replicate(plan, index, advance), plan.replications, n_jobs, progress
+    )
+    regrets, mean_rewards = zip(*results, strict=True)
+    return Simulation(plan, np.array(regrets), np.array(mean_rewards))
+
+
+def _replicate(plan: Plan, replication: int, advance: Advance) -> tuple[Floats, Floats]:
+    problem, blocks = plan.open(replication)
+    players = [plan.player(policy, problem) for policy in plan.policies]
+    streams = [stream(plan.seed, replication, POLICY) for _ in players]
+    curves = np.empty((len(players), len(plan.checkpoints)))
+    regrets, rewards = np.zeros((2, len(players)))
+    done = 0
+    for rounds in blocks:
+        due = slice(*np.searchsorted(plan.checkpoints, [done, done + len(rounds)], side="right"))
+        rows = plan.checkpoints[due] - done - 1
+        for index, (player, rng) in enumerate(zip(players, streams, strict=True)):
+            played = player.play(rounds, rng)
+            curves[index, due] = regrets[index] + played.regrets[rows]
+            regrets[index] += played.regrets[-1]
+            rewards[index] += played.decisions.rewards.sum()
+        done += len(rounds)
+        advance(len(rounds) / plan.rounds)
+    return curves, rewards / plan.rounds
+
+
+def _tidy(columns: dict[str, Floats], **axes: Sequence[object]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product(list(axes.values()), names=list(axes))
+    return pd.DataFrame({name: grid.ravel() for name, grid in columns.items()}, index).reset_index()
