@@ -4,7 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from banditlab import environments as environments
+    from banditlab import estimators as estimators
+    from banditlab import policies as policies
     from banditlab.core.errors import InputError as InputError
+    from banditlab.estimators import estimate as estimate
+    from banditlab.estimators import evaluate as evaluate
+    from banditlab.experiments import study as study
+    from banditlab.logs import Log as Log
+    from banditlab.logs import read_log as read_log
+    from banditlab.logs import write_log as write_log
+    from banditlab.reports.saving import save as save
+    from banditlab.simulation import simulate as simulate
 
 # Names load on first use, so that `banditlab --help` pays for no numerical library.
 _MODULES = ("environments", "estimators", "policies")
@@ -17,6 +28,7 @@ _HOMES = {
     "estimate": "estimators",
     "evaluate": "estimators",
     "study": "experiments",
+    "save": "reports.saving",
 }
 
 

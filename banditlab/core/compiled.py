@@ -68,7 +68,7 @@ def method(name: str, default: Callable[..., Any] | None = None) -> Callable[...
         return function(owner, *arguments)
 
     def compile_call(owner: Any, *arguments: Any) -> Any:
-        function = getattr(owner.instance_class, name, default)
+        function: Any = getattr(owner.instance_class, name, default)
         if "_nrt" in function.targetoptions:
             return function.py_func
         # A user's method may allocate; left alone, it would inherit the caller's ban on that.

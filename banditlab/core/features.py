@@ -46,7 +46,9 @@ class Encoder:
             levels[name] = np.full(len(count), -1)
             levels[name][kept] = len(names) + np.arange(len(kept))
             texts = table[name].cat.categories
-            names += [f"{name}={texts[code] if code < len(texts) else ''}" for code in kept]
+            names += [
+                f"{name}={texts[code] if code < len(texts) else ''}" for code in kept.tolist()
+            ]
         return cls(names, numbers, with_blanks, levels)
 
     def transform(self, table: pd.DataFrame) -> Floats:

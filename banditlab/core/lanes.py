@@ -91,7 +91,7 @@ def totals(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any
         def fold(a: Any, b: Any, low: list[int], high: list[int]) -> Any:
             return builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
 
-        front, back = (fold(*pair, [0, 4, 2, 6], [1, 5, 3, 7]) for pair in (values[:2], values[2:]))
+        front, back = (fold(a, b, [0, 4, 2, 6], [1, 5, 3, 7]) for a, b in (values[:2], values[2:]))
         return fold(front, back, [0, 1, 4, 5], [2, 3, 6, 7])
 
     return _lanes(_lanes, _lanes, _lanes, _lanes), emit

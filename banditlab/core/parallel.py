@@ -24,6 +24,11 @@ def stream(seed: int, *key: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
+def part_of(progress: Progress | None, index: int, count: int) -> Progress | None:
+    """Progress through one of `count` equal parts of the work."""
+    return None if progress is None else lambda share: progress((index + share) / count)
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

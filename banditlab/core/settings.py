@@ -3,13 +3,15 @@
 import math
 import os
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
-from banditlab.core.errors import InputError
+from banditlab.core.errors import InputError, suggestion
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,19 @@ class Settings:
     """A frozen dataclass whose fields are checked on creation. It is also a config schema."""
 
     def __post_init__(self) -> None:
-        kinds = annotations(type(self))
+        owner: type = type(self)
+        kinds = annotations(owner)
         for setting in fields(self):
             value = checked(setting.name, getattr(self, setting.name), kinds[setting.name])
             object.__setattr__(self, setting.name, value)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        known = [setting.name for setting in fields(cls)]
+        for name in keywords:
+            if name not in known:
+                raise SettingError(f"{name} is not a setting. {suggestion(name, known)}")
+        return cls(**keywords)
 
 
 @dataclass(frozen=True)
@@ -125,3 +136,11 @@ class Named(Settings):
         """The label, or else the class name in snake case: `EpsilonGreedy` is `epsilon_greedy`."""
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(self).__name__)
         return self.label or words.lower().replace("lin_ucb", "linucb")
+
+
+def refuse_repeated_names(items: Sequence[Named], plural: str) -> None:
+    if not items:
+        raise InputError(f"{plural} is empty: name at least one.")
+    name, uses = Counter(item.name for item in items).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"{uses} {plural} are called {name!r}. Give each its own label=.")

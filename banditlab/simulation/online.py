@@ -1,6 +1,5 @@
 """Policies play an environment, each replication on common draws."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,7 @@ from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import is_compiled
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
-from banditlab.core.settings import Count, Natural, Replications, Settings
+from banditlab.core.settings import Count, Natural, Replications, Settings, refuse_repeated_names
 from banditlab.core.statistics import std_error_of_mean
 from banditlab.environments import Environment
 from banditlab.logs import Log
@@ -39,11 +38,7 @@ class Plan(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.policies:
-            raise InputError("policies is empty: name at least one.")
-        name, uses = Counter(self.names).most_common(1)[0]
-        if uses > 1:
-            raise InputError(f"{uses} policies are called {name!r}. Give each its own label=.")
+        refuse_repeated_names(self.policies, "policies")
 
     @property
     def names(self) -> list[str]:

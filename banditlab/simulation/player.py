@@ -1,7 +1,8 @@
 """One run of one policy: its learner, its randomness, and the loops that drive it."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -42,6 +43,10 @@ class Player:
         self.rounds_seen = 0
         self._queue = _empty_queue(problem, feedback)
         self._play = specialised(loops.play, self.learner)
+
+    def copy(self) -> Self:
+        """An independent player in the same state. Even a frozen learner has scratch of its own."""
+        return deepcopy(self, {id(self._play): self._play})
 
     def play(
         self, rounds: Rounds, rng: Generator, *, learning: bool = True, record: bool = False

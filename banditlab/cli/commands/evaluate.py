@@ -1,0 +1,88 @@
+"""banditlab evaluate"""
+
+from functools import partial
+from typing import Any
+
+from banditlab.cli.building import build, build_each, build_reward_model, labelled, refuse_unknown
+from banditlab.cli.command import Command, Config, Group, Outcome, Setting, part_for, settings_of
+from banditlab.cli.composing import choice
+from banditlab.cli.running import run
+from banditlab.core.errors import InputError
+from banditlab.core.parallel import Progress
+from banditlab.core.settings import checked
+from banditlab.estimators import (
+    Estimator,
+    EvaluateOptions,
+    TargetColumn,
+    TargetFile,
+    TargetModel,
+    evaluate,
+)
+from banditlab.logs import Log, ReadOptions, read_log
+from banditlab.policies import Policy
+from banditlab.reports.of_evaluation import report_evaluation
+from banditlab.reports.of_sweep import Columns
+
+Texts = tuple[str, ...]
+OUTSIDE_TARGETS = ["column", "file", "model", "probabilities"]
+LOG_SETTINGS = settings_of(ReadOptions) | {
+    "log": Setting(None, Texts),
+    "action_features": Setting(None, str),
+}
+
+
+def read(config: Config) -> Log:
+    if not config["log"]:
+        raise InputError("Name the log with log=FILE.")
+    paths, options = checked("log", config["log"], Texts), part_for(ReadOptions, config)
+    if isinstance(count := options["actions"], str) and count.isdecimal():
+        options["actions"] = int(count)
+    return read_log(paths[0] if len(paths) == 1 else list(paths), **options)
+
+
+def _targets(config: Config) -> list[Any] | None:
+    node = dict(config.get("target") or {})
+    outside = {key: node.pop(key) for key in OUTSIDE_TARGETS if key in node}
+    targets: list[Any] = build_each(config.get("targets"), "targets", Policy)
+    if "_target_" in node:
+        targets.append(labelled(build(node, "target", Policy), choice("target")))
+    else:
+        refuse_unknown(node, "target", OUTSIDE_TARGETS)
+    probabilities = checked("target.probabilities", outside.get("probabilities", False), bool)
+    model = partial(TargetModel, probabilities=probabilities)
+    for key, make in (("column", TargetColumn), ("file", TargetFile), ("model", model)):
+        targets += map(make, checked(f"target.{key}", outside.get(key) or (), Texts))
+    return targets or None
+
+
+def _run(config: Config, progress: Progress) -> Outcome:
+    options = part_for(EvaluateOptions, config)
+    options["reward_model"] = build_reward_model(config["reward_model"])
+    EvaluateOptions(**options)  # a bad value is refused before a long log is read
+    targets = _targets(config)
+    estimators = build_each(config.get("estimators"), "estimators", Estimator)
+    result = evaluate(read(config), targets, estimators=estimators, progress=progress, **options)
+    return Outcome(report_evaluation(result))
+
+
+def _respell(key: str, text: str) -> tuple[str, str]:
+    return ("targets" if key == "target" and text.startswith("[") else key), text
+
+
+main = partial(
+    run,
+    Command(
+        "evaluate",
+        groups={
+            "target": Group("policies", None),
+            "targets": Group("policies", []),
+            "estimators": Group("estimators", ["ips", "snips", "dm", "dr"]),
+        },
+        settings=LOG_SETTINGS
+        | settings_of(EvaluateOptions)
+        | {"trained_until": Setting(None, str)},
+        run=_run,
+        columns=Columns(["target", "verdict"], ["lift", "value"]),
+        respell=_respell,
+    ),
+)

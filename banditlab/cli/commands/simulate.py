@@ -1,0 +1,56 @@
+"""banditlab simulate"""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+from banditlab.cli.building import build, build_each
+from banditlab.cli.command import Command, Config, Group, Outcome, Setting
+from banditlab.cli.running import run
+from banditlab.core.parallel import Progress
+from banditlab.core.settings import checked
+from banditlab.environments import Environment
+from banditlab.logs import write_log
+from banditlab.policies import Policy
+from banditlab.reports.of_simulation import report_simulation
+from banditlab.reports.of_sweep import Columns
+from banditlab.simulation import Simulation, simulate
+
+LogFormat = bool | Literal["parquet", "csv"]
+# The keywords of `simulate` are the command's settings, with the same defaults.
+KEYWORDS = {k: v for k, v in (simulate.__kwdefaults__ or {}).items() if k != "progress"}
+
+
+def _run(config: Config, progress: Progress) -> Outcome:
+    log = checked("log", config["log"], LogFormat)
+    result = simulate(
+        build(config["environments"], "environments", Environment),
+        build_each(config.get("policies"), "policies", Policy),
+        **{key: config[key] for key in KEYWORDS},
+        progress=progress,
+    )
+    suffix = "csv" if log == "csv" else "parquet"
+    return Outcome(report_simulation(result), partial(_write_logs, result, suffix) if log else None)
+
+
+def _write_logs(result: Simulation, suffix: str, folder: Path) -> None:
+    (folder / "logs").mkdir()
+    for name in result.plan.names:
+        write_log(result.log(name), folder / "logs" / f"{quote(name, safe='')}.{suffix}")
+
+
+main = partial(
+    run,
+    Command(
+        "simulate",
+        groups={
+            "environments": Group("environments", "linear"),
+            "policies": Group("policies", ["linucb", "thompson", "epsilon_greedy"]),
+        },
+        settings={key: Setting(default, int) for key, default in KEYWORDS.items()}
+        | {"log": Setting(False, LogFormat)},
+        run=_run,
+        columns=Columns(["policy"], ["regret", "mean_reward"]),
+    ),
+)

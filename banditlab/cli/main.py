@@ -1,0 +1,54 @@
+"""The entry point. It imports nothing heavy, so that help and typing mistakes are quick."""
+
+import sys
+from importlib import import_module
+from importlib.resources import files
+
+from banditlab.core.errors import InputError, suggestion
+
+# Each has a module in `commands` with a `main(arguments)`, and a page in `help`.
+COMMANDS = {
+    "simulate": "play policies against an environment, and compare their regret",
+    "study": "measure the bias, error and coverage of estimators against a known truth",
+    "evaluate": "say from a log whether another policy would have done better",
+}
+HELP_FLAGS = {"-h", "--help"}
+INTERRUPTED = 130
+
+
+def main() -> None:
+    try:
+        dispatch(sys.argv[1:])
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}.")
+    except MemoryError:
+        sys.exit("Error: this needs more memory than the machine has. Use smaller sizes.")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+
+
+def dispatch(arguments: list[str]) -> None:
+    name, *rest = arguments or ["--help"]
+    if name in HELP_FLAGS:
+        lines = [f"  {command:10}{summary}" for command, summary in COMMANDS.items()]
+        print(_help("banditlab").replace("{commands}", "\n".join(lines)))
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print(f"banditlab {version('banditlab')}")
+    elif name not in COMMANDS:
+        raise InputError(f"{name!r} is not a command. {suggestion(name, COMMANDS)}")
+    elif HELP_FLAGS.intersection(rest):
+        from banditlab.cli.presets import with_choices
+
+        print(with_choices(_help(name), name))
+    else:
+        import_module(f"banditlab.cli.commands.{name}").main(rest)
+
+
+def _help(page: str) -> str:
+    return (files(__package__) / "help" / f"{page}.txt").read_text(encoding="utf-8").rstrip()

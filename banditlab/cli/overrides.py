@@ -1,0 +1,163 @@
+"""From what the user typed to overrides that Hydra reads as they were meant."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from banditlab.cli import presets
+from banditlab.cli.command import Command
+from banditlab.core.errors import InputError, suggestion
+
+SWEEP_FLAGS = ("-m", "--multirun")
+# A name, whose own settings stand beside it: reward_model=forest reward_model.max_depth=3.
+NAMED_PARTS = ("reward_model",)
+# Settings of a part that hold paths or column names.
+TEXT_IN_PARTS = {"data", "label", "context", "file", "model", "column", "log"}
+_TOP_LEVEL_COMMA = re.compile(r",(?![^\[]*\])")
+
+
+@dataclass(frozen=True)
+class Request:
+    overrides: dict[str, Override]  # by the key as the user knows it
+    is_sweep: bool
+    shows_config: bool
+    out: Path | None
+
+    @property
+    def swept(self) -> list[str]:
+        return [key for key, override in self.overrides.items() if override.is_sweep_override()]
+
+    def names(self, key: str) -> list[str]:
+        """Every file that a group's override names, in any cell."""
+        override = self.overrides[key]
+        values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
+        flat = [item for v in values for item in (v if isinstance(v, list) else [v])]
+        return [getattr(name, "text", str(name)) for name in flat if name is not None]
+
+
+def parse(command: Command, arguments: list[str]) -> Request:
+    words = " \0".join(arguments).replace("--cfg \0job", "--cfg=job").split(" \0")
+    is_sweep = any(flag in words for flag in SWEEP_FLAGS)
+    typed: dict[str, str] = {}
+    for word in words:
+        if word and word not in (*SWEEP_FLAGS, "--cfg=job"):
+            key, equals, text = word.lstrip("+").partition("=")
+            if not equals or key.startswith("-"):
+                raise InputError(
+                    f"{word!r} is not of the form key=value. See `banditlab {command.name} --help`."
+                )
+            key, text = command.respell(key, text)
+            if typed.setdefault(key, text) != text:
+                raise InputError(f"{key} is given twice, as {typed[key]} and as {text}.")
+    if name := typed.pop("experiments", None):
+        settings, sweep = _experiment(command, name, typed)
+        typed, is_sweep = settings | sweep | typed, is_sweep or bool(sweep)
+    out = _unquoted(typed.pop("out", ""))
+    overrides = {key: _override(command, key, text, is_sweep) for key, text in typed.items()}
+    return Request(
+        overrides, is_sweep, "--cfg=job" in words, Path(out).expanduser() if out else None
+    )
+
+
+def _experiment(command: Command, name: str, typed: dict[str, str]) -> tuple[dict[str, str], ...]:
+    """An experiment's settings and its sweep, less those of parts that the user has replaced."""
+    contents = presets.load("experiments", name, "experiments")
+    contents.pop("question", None)
+    if (owner := contents.pop("command", command.name)) != command.name:
+        raise InputError(f"experiments={name} belongs to `banditlab {owner}`.")
+
+    def still_applies(key: str) -> bool:
+        group, _, rest = key.partition(".")
+        if group not in typed or group not in command.groups:
+            return key not in typed
+        if command.groups[group].takes_several:
+            return rest.partition(".")[0] in re.findall(r"[\w-]+", typed[group])
+        return typed[group] == contents.get(group)
+
+    sweep = {
+        key: ",".join(map(_as_typed, values)) if isinstance(values, list) else str(values)
+        for key, values in (contents.pop("sweep", None) or {}).items()
+    }
+    settings = {key: _as_typed(value) for key, value in contents.items()}
+    return tuple(
+        dict(command.respell(key, text) for key, text in part.items() if still_applies(key))
+        for part in (settings, sweep)
+    )
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_as_typed, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{_as_typed(item)}' for key, item in value.items())}}}"
+    return (
+        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )
+
+
+def _override(command: Command, key: str, text: str, is_sweep: bool) -> Override:
+    top, _, rest = key.partition(".")
+    known = [*command.groups, *command.settings, "experiments", "out"]
+    if re.match(r"hydra[./]", key):
+        line = f"{key}={text}"
+    elif top not in known or (rest and top not in (*command.groups, *NAMED_PARTS)):
+        raise InputError(f"{key} is not a setting of {command.name}. {suggestion(key, known)}")
+    elif key in command.groups:
+        items = _TOP_LEVEL_COMMA.split(text) if is_sweep else [text]
+        if command.groups[key].takes_several:
+            items = [item if item.startswith("[") else f"[{item}]" for item in items]
+        elif "[" in text:
+            raise InputError(f"{key} takes one name. To sweep several, write -m {key}=a,b.")
+        line = f"{key}={','.join(items)}"
+    else:
+        is_text = (
+            key.rpartition(".")[2] in TEXT_IN_PARTS
+            if rest
+            else _is_text(command.settings[key].kind)
+        )
+        path = f"{key}.name" if key in NAMED_PARTS else key
+        line = f"++{path}={_quoted(text, is_sweep) if is_text or key in NAMED_PARTS else text}"
+    try:
+        (override,) = OverridesParser.create().parse_overrides([line])
+    except HydraException:
+        raise InputError(
+            f"{key}={text} cannot be read. Write lists as [a,b], and quote text."
+        ) from None
+    if override.is_sweep_override() and not is_sweep:
+        raise InputError(
+            f"{key}={text} has several values. Add -m to sweep them, or write [{text}]."
+        )
+    return override
+
+
+def _is_text(kind: Any) -> bool:
+    """Whether a setting is a path or a name, which must not be taken for a number or a formula."""
+    return kind is str or any(map(_is_text, get_args(kind)))
+
+
+def _quoted(text: str, is_sweep: bool) -> str:
+    if not _exists(text):
+        if is_sweep and len(values := _TOP_LEVEL_COMMA.split(text)) > 1:
+            return ",".join(_quoted(value, False) for value in values)
+        if text.startswith("[") and text.endswith("]"):
+            items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", text[1:-1])
+            return f"[{','.join(_quoted(item, False) for item in items)}]"
+        if text in ("null", "true", "false"):
+            return text
+        text = _unquoted(text)
+    # OmegaConf would read ${...} as a reference, and a backslash before it as an escape.
+    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return QuotedString(literal, Quote.single).with_quotes()
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _exists(text: str) -> bool:
+    return bool(text) and len(text) < 255 and Path(text).expanduser().exists()

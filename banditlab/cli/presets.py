@@ -1,0 +1,61 @@
+"""The YAML files that name things: ours, and those in the working directory."""
+
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from banditlab.core.errors import InputError, suggestion
+
+PACKAGE = Path(__file__).parents[1]
+# A wheel holds the folders inside the package; a checkout holds them beside it.
+SHIPPED = PACKAGE / "presets" if (PACKAGE / "presets").is_dir() else PACKAGE.parent
+FOLDERS = ("environments", "policies", "estimators", "experiments")
+HELP_INDENT = 27
+
+
+def _files(root: Path, folder: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((root / folder).glob("*.yaml"))}
+
+
+def choices(folder: str) -> dict[str, Path]:
+    return _files(Path.cwd(), folder) | _files(SHIPPED, folder)
+
+
+def load(folder: str, name: str, key: str) -> dict[str, Any]:
+    """The contents of the file that `key=name` asks for. No other file is opened."""
+    known = choices(folder)
+    if name not in known:
+        raise InputError(f"{key}={name} is not among the {folder}. {suggestion(name, known)}")
+    own = _files(Path.cwd(), folder).get(name)
+    if own and not own.samefile(known[name]):
+        raise InputError(f"{folder}/{own.name} has the name of a built-in one. Rename your file.")
+    return read_yaml(known[name])
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+    from yaml import YAMLError
+
+    try:
+        contents = OmegaConf.to_container(OmegaConf.load(path))
+    except (YAMLError, OmegaConfBaseException, UnicodeError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(contents, dict):
+        raise InputError(f"{path} must hold lines of the form `key: value`.")
+    return {str(key): value for key, value in contents.items()}
+
+
+def with_choices(page: str, command: str) -> str:
+    """A help page with each {folder} replaced by the names that are on offer."""
+    for folder in FOLDERS:
+        names = [
+            name
+            for name, path in choices(folder).items()
+            if folder != "experiments"
+            or re.search(rf"^command: {command}\b", path.read_text(errors="replace"), re.MULTILINE)
+        ]
+        lines = textwrap.wrap(", ".join(names) or "none yet", 100 - HELP_INDENT)
+        page = page.replace(f"{{{folder}}}", ("\n" + " " * HELP_INDENT).join(lines))
+    return page

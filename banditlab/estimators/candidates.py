@@ -1,0 +1,230 @@
+"""A target, whatever its form, as probabilities on the rows of a log."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.arrays import Floats, Ints
+from banditlab.core.errors import InputError, counted, listed, suggestion
+from banditlab.estimators import outside_models
+from banditlab.estimators.chances import Certain, Chances, Dense, Sparse
+from banditlab.estimators.tables import from_array
+from banditlab.estimators.targets import TargetColumn, TargetFile, TargetModel
+from banditlab.logs import Columns, Log, join_columns, read_table
+from banditlab.logs.rows import flagged, gather
+from banditlab.logs.spelling import id_text
+
+SUM_TOLERANCE = 1e-3  # allows for probabilities that were rounded for a file
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`chances(rows)` is the policy on a slice of the log's rows."""
+
+    chances: Callable[[slice], Chances]
+    width: int = 1  # entries a row
+    is_shared: bool = False  # one row of probabilities holds for every row
+    is_outside: bool = False  # it varies by row, and we cannot know what it was fitted on
+    training_rows: int | None = None  # as an outside model reports them
+
+
+@dataclass(frozen=True)
+class Stated:
+    """A target as its owner stated it, in their action ids.
+
+    `values` holds one index into `ids` a row, or probabilities with one column an id; a single
+    row of probabilities holds for all rows.
+    """
+
+    ids: list[Any]
+    values: Floats | Ints = field(repr=False)
+    from_headers: bool = False
+    training_rows: int | None = None
+
+    def take(self, rows: Ints) -> "Stated":
+        return self if len(self.values) == 1 else replace(self, values=gather(self.values, rows))
+
+    def numbers(self, log: Log) -> Ints:
+        return log.match_actions(self.ids, headers=self.from_headers)
+
+    def candidate(self, log: Log) -> Candidate:
+        """The log must know all of the ids."""
+        numbers, values, actions = self.numbers(log), self.values, len(log.actions)
+        in_order = np.array_equal(numbers, np.arange(actions))
+        is_shared = values.ndim == 2 and len(values) == 1
+
+        def chances(rows: slice) -> Chances:
+            count, part = rows.stop - rows.start, values if is_shared else values[rows]
+            if values.ndim == 1:
+                return Certain(count, actions, numbers[part])  # type: ignore[index]
+            matrix = np.asarray(part, float)
+            if not in_order:
+                matrix = np.zeros((len(part), actions))
+                matrix[:, numbers] = part
+            return Dense(count, actions, matrix)
+
+        width = 1 if values.ndim == 1 else actions
+        return Candidate(chances, width, is_shared, not is_shared, self.training_rows)
+
+
+def uniform(log: Log, actions: int) -> Candidate:
+    """Even over each row's eligible actions, or else over the log's first `actions`."""
+    eligible, known = log.eligible, len(log.actions)
+    if eligible is None:
+        row = (np.arange(known) < actions)[None] / actions
+        return Candidate(lambda rows: Dense(rows.stop - rows.start, known, row), known, True)
+
+    def chances(rows: slice) -> Chances:
+        starts = eligible.indptr[rows.start : rows.stop + 1]
+        sizes = np.diff(starts)
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        entries = owners, eligible.indices[starts[0] : starts[-1]], 1 / sizes[owners]
+        return Sparse(len(sizes), known, entries)
+
+    return Candidate(chances, -(-eligible.nnz // len(log)))
+
+
+def state(target: Any, log: Log, *, strip_decimals: bool) -> Stated:
+    """Read and check any target but a `Policy`."""
+    stated, place = _read(target, log)
+    if stated.values.ndim == 2:
+        _check_probabilities(stated, place)
+    else:
+        place.refuse(lambda rows: stated.values[rows] < 0, "The target's action is blank")
+    return _reconcile(stated, log, strip_decimals)
+
+
+def _read(target: Any, log: Log) -> tuple[Stated, Columns]:
+    if isinstance(target, str) and (log.other.find(target) or log.other.with_prefix(f"{target}_")):
+        target = TargetColumn(target)
+    if isinstance(target, str | Path):
+        if not Path(target).expanduser().is_file():
+            raise InputError(
+                f"The target {str(target)!r} is neither a column of the log nor a file. "
+                + suggestion(str(target), ["uniform", *log.other.names])
+            )
+        target = TargetFile(target)
+    if target is None or isinstance(target, TargetColumn):
+        return _from_columns(log.other, log, target.name if target else None), log.other
+    if isinstance(target, TargetFile):
+        table = join_columns(log, target.source)
+        return _from_columns(table, log, None), table
+    if isinstance(target, pd.DataFrame):
+        return _from_frame(target, log)
+    if isinstance(target, TargetModel) or hasattr(target, "predict"):
+        model = target if isinstance(target, TargetModel) else TargetModel(target)
+        ids, values, training_rows = outside_models.apply(model, log)
+        return Stated(ids, values, training_rows=training_rows), log.other
+    if isinstance(target, Mapping):
+        return Stated(list(target), np.array([list(target.values())], float)), log.other
+    return _from_values(target, log), log.other
+
+
+def _from_columns(table: Columns, log: Log, name: str | None) -> Stated:
+    stem = (name or "target").rstrip("*_")
+    by_action = {} if name and table.find(name) else table.with_prefix(f"{stem}_")
+    chosen = (name and table.find(name)) or table.find(f"{stem}_action")
+    by_action = {action: column for action, column in by_action.items() if column != chosen}
+    names_actions = (log.match_actions(by_action, headers=True) >= 0).any()
+    if chosen and names_actions and not (name or "").endswith("*"):
+        raise InputError(
+            f"There is a column {chosen!r} and also {stem}_<action> columns. "
+            f"Choose with target.column={chosen} or 'target.column={stem}_*'."
+        )
+    if chosen and not names_actions:
+        cells = table.text(chosen)
+        return Stated(list(cells.categories), cells.codes)
+    if by_action:
+        return Stated(list(by_action), table.numbers(list(by_action.values())), from_headers=True)
+    if name:
+        raise InputError(f"The target column {name!r} is missing. {suggestion(name, table.names)}")
+    owner = "The log" if table is log.other else "The target's file"
+    raise InputError(
+        f"{owner} has no target_action or target_<action> columns. Say what to evaluate with "
+        "target=uniform, target.column=NAME, target.file=FILE or target.model=FILE."
+    )
+
+
+def _from_frame(frame: pd.DataFrame, log: Log) -> tuple[Stated, Columns]:
+    table = read_table(frame)
+    keys = ["event_id", *([] if log.event_id is None else log.event_id.names)]
+    if key := next(filter(None, map(table.find, keys)), None):
+        table = join_columns(log, frame)
+    _check_length(len(table), log)
+    if table.with_prefix("target_"):
+        return _from_columns(table, log, None), table
+    ids = [name for name in table.names if name != key]
+    return Stated(ids, table.numbers(ids), from_headers=True), table
+
+
+def _from_values(values: Any, log: Log) -> Stated:
+    array = values if isinstance(values, pd.Series | pd.Categorical) else np.asarray(values)
+    if array.ndim == 0:
+        raise InputError(f"{values!r:.60} is not a target. To always play it, pass {{action: 1}}.")
+    if array.ndim > 1:
+        table, ids = from_array(log, array, "The target")
+        return Stated(ids, table)
+    if array.dtype.kind == "f" and len(array) == len(log.actions) and (np.asarray(array) % 1).any():
+        ids = list(array.index if isinstance(array, pd.Series) else log.actions)
+        return Stated(ids, np.asarray(array)[None])
+    _check_length(len(array), log)
+    codes, distinct = pd.factorize(array, sort=array.dtype.kind != "O")
+    return Stated(list(distinct), codes)
+
+
+def _check_length(rows: int, log: Log) -> None:
+    if rows != len(log):
+        raise InputError(f"The target has {counted(rows, 'row')}, but the log has {len(log):,}.")
+
+
+def _check_probabilities(stated: Stated, place: Columns) -> None:
+    table, ones = stated.values, np.ones(len(stated.ids))
+
+    def is_wrong(rows: slice) -> Any:
+        part = table[rows]
+        wrong = ~(np.abs(part @ ones - 1) <= SUM_TOLERANCE)
+        return wrong | (part < 0).any(axis=1) if part.min() < 0 else wrong
+
+    count, first = flagged(len(table), is_wrong, len(ones))
+    if count:
+        row = table[first]
+        fault = f"holds {row.min():.6g}" if row.min() < 0 else f"sum {row.sum():.6g}"
+        where = f" in {counted(count, 'row')}, first at {place.where(first)}" * (len(table) > 1)
+        raise InputError(
+            f"The target columns are not probabilities that sum to 1{where} ({fault}). If they are "
+            "scores, normalise them, or give the chosen action as target_action."
+        )
+
+
+def _reconcile(stated: Stated, log: Log, strip_decimals: bool) -> Stated:
+    """Catch ids that differ from the log's only in how they were written down."""
+    texts, known = [id_text(name) for name in stated.ids], stated.numbers(log) >= 0
+    plain = {_without_decimals(id_text(action)): id_text(action) for action in log.actions}
+    respelled = {
+        text: plain[_without_decimals(text)]
+        for text, is_known in zip(texts, known, strict=True)
+        if not is_known and _without_decimals(text) in plain
+    }
+    if respelled and strip_decimals:
+        return _reconcile(replace(stated, ids=[respelled.get(t, t) for t in texts]), log, False)
+    if respelled or not known.any():
+        fault = "Some target actions do not occur" if known.any() else "No target action occurs"
+        theirs, ours = (respelled, respelled.values()) if respelled else (texts, log.actions)
+        mend = "Match them with strip_decimals=true." if respelled else "Ids are compared as text."
+        raise InputError(
+            f"{fault} in the log: the target has {listed(theirs)} where the log has "
+            f"{listed(ours)}. {mend}"
+        )
+    numbers = stated.numbers(log)[known]
+    if stated.values.ndim == 2 and len(set(numbers)) < len(numbers):
+        raise InputError(f"Two of the target's columns stand for one action: {listed(texts)}.")
+    return stated
+
+
+def _without_decimals(text: str) -> str:
+    whole, point, fraction = text.partition(".")
+    return whole if point and whole.lstrip("-").isdecimal() and not fraction.strip("0") else text

@@ -1,0 +1,160 @@
+"""From a log and candidates to verdicts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from banditlab.core.errors import InputError, suggestion
+from banditlab.core.parallel import Progress
+from banditlab.core.settings import refuse_repeated_names
+from banditlab.estimators import cautions
+from banditlab.estimators.base import Estimate, Estimator
+from banditlab.estimators.classic import DM, DR, IPS, SNIPS
+from banditlab.estimators.diagnostics import diagnose
+from banditlab.estimators.headline import Headline, Inference
+from banditlab.estimators.preparation import EvaluateOptions, Prepared, prepare
+from banditlab.estimators.results import Evaluation, TargetResult, verdict_of
+from banditlab.estimators.segments import Segments
+from banditlab.estimators.weighing import Weighed
+from banditlab.logs import Log
+
+STANDARD = (IPS(), SNIPS(), DM(), DR())
+POWER = 0.8
+Estimators = Sequence[Estimator | str]
+
+
+def as_estimators(given: Estimators) -> tuple[Estimator, ...]:
+    """Estimators, of which the standard ones may be given by name."""
+    known = {estimator.name: estimator for estimator in (Headline(), *STANDARD)}
+    chosen = []
+    for item in [given] if isinstance(given, Estimator | str) else given:
+        if not isinstance(
+            estimator := known.get(item) if isinstance(item, str) else item, Estimator
+        ):
+            raise InputError(f"{item!r} is not an estimator. {suggestion(str(item), known)}")
+        chosen.append(estimator)
+    refuse_repeated_names(chosen, "estimators")
+    return tuple(chosen)
+
+
+def estimate(
+    log: Log, target: Any = None, *, estimators: Estimators = STANDARD, **keywords: Any
+) -> pd.DataFrame:
+    """Point estimates and standard errors alone, for one target. It gives no warnings."""
+    options, chosen = EvaluateOptions.from_keywords(keywords), as_estimators(estimators)
+    prepared = prepare(log, target, options, use_model=any(e.uses_model for e in chosen))
+    if len(prepared.candidates) > 1:
+        raise InputError("estimate takes one target; evaluate compares several.")
+    _, weighed = next(prepared.weighed())
+    return _table({e.name: e.estimate(weighed.terms, options.level) for e in chosen})
+
+
+def evaluate(
+    log: Log,
+    target: Any = None,
+    *,
+    estimators: Estimators = STANDARD,
+    progress: Progress | None = None,
+    **keywords: Any,
+) -> Evaluation:
+    """Say whether `target` would have done better than the policy that wrote `log`.
+
+    `target` is probabilities, actions, a fitted model, a policy, or a dict of several by name;
+    with none, the log's target columns are used. `keywords` are those of `EvaluateOptions`.
+    """
+    options, chosen = EvaluateOptions.from_keywords(keywords), as_estimators(estimators)
+    prepared = prepare(log, target, options, use_model=True)
+    scored, results = prepared.log, {}
+    segments = Segments.of(scored, options.segments) if options.segments else None
+    for name, weighed in prepared.weighed(progress):
+        inference = Inference(weighed.terms)
+        results[name] = _judge(name, prepared, weighed, inference, chosen, segments, options)
+    estimated = options.estimate_propensity
+    return Evaluation(
+        targets=results,
+        logged_value=inference.logged_value,
+        level=options.level,
+        rows=len(scored),
+        rows_read=log.rows_read,
+        context=list(log.context.columns),
+        left_out=list(log.left_out),
+        segment_column=options.segments,
+        estimated_propensities=estimated,
+        reward_is_cost=log.reward_is_cost,
+        notes=[*log.notes, *prepared.notes],
+        log_warnings=list(cautions.about_log(scored, inference, estimated=estimated)),
+    )
+
+
+def _judge(
+    name: str,
+    prepared: Prepared,
+    weighed: Weighed,
+    inference: Inference,
+    estimators: tuple[Estimator, ...],
+    segments: Segments | None,
+    options: EvaluateOptions,
+) -> TargetResult:
+    terms, candidate = weighed.terms, prepared.candidates[name]
+    level = 1 - (1 - options.level) / len(prepared.candidates)  # Bonferroni, against the luckiest
+    value, lift = inference.value(level), inference.lift(level)
+    diagnostics = diagnose(prepared.weigher, weighed)
+
+    may_have_leaked = candidate.is_outside and options.trained_until is None
+    blocked_by = cautions.blocker(inference, candidate, prepared.rows_before_split, may_have_leaked)
+    warnings = [blocked_by] if blocked_by else []
+    warnings += cautions.about_target(prepared.log, weighed, diagnostics, inference, value)
+    if may_have_leaked and not blocked_by and prepared.log.context.shape[1]:
+        warnings += cautions.about_leakage(inference, lift)
+    table = None
+    if segments:
+        table = segments.table(terms, level, blocked=blocked_by is not None)
+        warnings += segments.reversals(table, terms, lift.value)
+
+    low, high = inference.corners.reward_range
+    sought = options.worthwhile_lift or abs(lift.value)
+    lasting = diagnostics.unsupported * (high - low) / 2
+    detectable, rows_needed = _outlook(lift, lasting, sought, level, len(terms))
+    others = {e.name: e.estimate(terms, level) for e in estimators if e != Headline()}
+    return TargetResult(
+        name=name,
+        value=value.value,
+        interval=value.interval,
+        lift=lift.value,
+        lift_interval=lift.interval,
+        verdict="cannot_tell" if blocked_by else verdict_of(lift.interval),
+        blocked_by=blocked_by,
+        detectable_lift=detectable,
+        sought_lift=sought,
+        rows_needed=None if blocked_by else rows_needed,
+        warnings=warnings,
+        estimates=_table({"headline": value, **others}),
+        segments=table,
+        diagnostics=diagnostics,
+    )
+
+
+def _outlook(
+    lift: Estimate, lasting: float, sought: float, level: float, rows: int
+) -> tuple[float, int | None]:
+    """The lift that these rows could reveal, and the rows that would reveal `sought`.
+
+    `lasting` is the part of the interval's half-width that missing support keeps open for good.
+    """
+    half_width = (lift.interval[1] - lift.interval[0]) / 2
+    shrinking = max(half_width - lasting, 0.0) * float(1 + ndtri(POWER) / ndtri((1 + level) / 2))
+    if sought <= lasting + 1e-6 * shrinking or not math.isfinite(shrinking):
+        return lasting + shrinking, None
+    needed = max(rows * (shrinking / (sought - lasting)) ** 2, 1)
+    return lasting + shrinking, math.ceil(float(f"{needed:.2g}"))
+
+
+def _table(estimates: dict[str, Estimate]) -> pd.DataFrame:
+    numbers = np.array([(e.value, e.std_error) for e in estimates.values()])
+    return pd.DataFrame(
+        numbers, pd.Index(list(estimates), name="estimator"), ["value", "std_error"]
+    )

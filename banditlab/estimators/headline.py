@@ -1,0 +1,129 @@
+"""The default estimate and interval: empirical likelihood on a doubly robust score."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from banditlab.core.arrays import Floats
+from banditlab.estimators.base import Estimate
+from banditlab.estimators.classic import DR
+from banditlab.estimators.corners import Corners, corners_of
+from banditlab.estimators.profile import Column, Profile, dependence
+from banditlab.estimators.terms import Terms
+
+Profiles = tuple[Profile, Profile, Profile]  # for the lower end, the estimate and the upper end
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The value of a target, and its lift over the logging policy."""
+
+    terms: Terms
+
+    @cached_property
+    def corners(self) -> Corners:
+        return corners_of(self.terms)
+
+    @cached_property
+    def logged_value(self) -> float:
+        return self.terms.means(lambda t: (t.reward,))[0]
+
+    @cached_property
+    def mean_weight(self) -> float:
+        return self.terms.means(lambda t: (t.whole_weight,))[0]
+
+    def value(self, level: float) -> Estimate:
+        value = self.logged_value + self._lift_estimate
+        return self._estimate(value, self._value, level, self.corners.reward_range)
+
+    def lift(self, level: float) -> Estimate:
+        low, high = self.corners.reward_range
+        return self._estimate(self._lift_estimate, self._lift, level, (low - high, high - low))
+
+    @cached_property
+    def _lift_estimate(self) -> float:
+        """The value less the logged mean, so that the three figures add up.
+
+        Near the logging policy the paired score knows the lift far better than that difference
+        does, so the difference may stray from it by half a standard error at most.
+        """
+        paired, logged = self._lift[1], self.logged_value
+        leeway = np.nan_to_num(paired.std_error) / 2
+        lift = np.clip(self._value[1].value - logged, paired.value - leeway, paired.value + leeway)
+        low, high = self.corners.reward_range
+        return float(np.clip(lift, low - logged, high - logged))
+
+    def weight_misfit(self) -> float:
+        """A chi-square statistic, with one degree of freedom, against weights that average one."""
+        mean = self.mean_weight
+        inflation, _ = dependence(self.terms, lambda t: t.weighted(t.whole_weight - mean))
+        return 2 * self._value[1].misfit / inflation
+
+    @cached_property
+    def _value(self) -> Profiles:
+        trust = self.corners.trust
+        return self._profiles(
+            lambda t: t.weight * t.reward + trust * _model_term(t), self.corners.for_value
+        )
+
+    @cached_property
+    def _lift(self) -> Profiles:
+        return self._profiles(self._lift_score, self.corners.for_lift)
+
+    def _lift_score(self, t: Terms) -> Floats:
+        """Paired row by row, so it is zero where the two policies agree."""
+        baseline = (t.whole_weight - 1) * t.direct
+        adjustment = self._contrast_share * (_model_term(t) + baseline) - baseline
+        return (t.weight - 1) * t.reward + self.corners.trust * adjustment
+
+    @cached_property
+    def _contrast_share(self) -> float:
+        """How much of the model's contrast between actions to use: none if the policies match."""
+
+        def moments(t: Terms) -> tuple[Floats, ...]:
+            contrast = t.weight * (t.direct - t.predicted) ** 2
+            return contrast, t.weight * contrast
+
+        first, second = self.terms.means(moments)
+        return max(1 - first / second, 0.0) if second > 0 else 1.0
+
+    def _profiles(self, score: Column, corners: Floats) -> Profiles:
+        """Unsupported actions earn the least reward, the model's guess, and the most."""
+        if self.terms.unsupported is None:
+            profile = Profile(self.terms, score, corners)
+            return profile, profile, profile
+
+        def filled(least: float, most: float) -> Profile:
+            def whole(t: Terms) -> Floats:
+                assert t.unsupported is not None and t.unsupported_direct is not None
+                guess = t.unsupported_direct.clip(least * t.unsupported, most * t.unsupported)
+                return np.asarray(score(t) + guess)
+
+            return Profile(self.terms, whole, corners)
+
+        low, high = self.corners.reward_range
+        return filled(low, low), filled(low, high), filled(high, high)
+
+    def _estimate(
+        self, value: float, profiles: Profiles, level: float, limits: tuple[float, float]
+    ) -> Estimate:
+        lower, middle, upper = profiles
+        low, high = lower.bound(-1, level), upper.bound(1, level)
+        if self.terms.reward_range is not None:
+            low, high = max(low, limits[0]), min(high, limits[1])
+        return Estimate(value, middle.std_error, (min(low, value), max(high, value)))
+
+
+def _model_term(t: Terms) -> Floats:
+    """What the doubly robust score adds to IPS. Its mean is zero whatever the model."""
+    supported = t.direct if t.unsupported_direct is None else t.direct - t.unsupported_direct
+    return supported - t.weight * t.predicted
+
+
+@dataclass(frozen=True)
+class Headline(DR):
+    """The estimator behind `evaluate`'s value and interval. The interval is not symmetric."""
+
+    def estimate(self, terms: Terms, level: float = 0.95) -> Estimate:
+        return Inference(terms).value(level)

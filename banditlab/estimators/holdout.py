@@ -1,0 +1,90 @@
+"""Keep the rows that a target was fitted on out of its evaluation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from banditlab.core.arrays import Bools, Ints
+from banditlab.core.errors import InputError, counted
+from banditlab.estimators.candidates import Candidate
+from banditlab.estimators.chances import Chances, Dense
+from banditlab.estimators.folds import assign_folds
+from banditlab.logs import Log
+from banditlab.logs.rows import rows_where
+from banditlab.policies import Policy
+from banditlab.simulation.logged import LogFeatures, spaced_rows
+from banditlab.simulation.player import Player
+
+PARTS = 100  # a share of the users or rows is a whole number of these
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Ints  # in the order in which they happened
+    scored: Ints
+    description: str
+
+
+def split_log(log: Log, share: float, trained_until: object, seed: int) -> Split:
+    """By time if the log has one, else by user, else at random."""
+    time = log.time
+    if trained_until is not None or time is not None:
+        if trained_until is not None:
+            cut = log.moment(trained_until)
+        assert time is not None  # `moment` has refused a log without one
+        log.other.refuse(
+            lambda rows: time[rows] != time[rows],
+            "The time is blank",
+            "Splitting by time needs it: fill it in, or split otherwise with time=false.",
+        )
+        if trained_until is None:
+            times = np.sort(time[spaced_rows(len(log), 1_000_000)])
+            cut = times[max(int(share * len(times)) - 1, 0)]
+        shown = np.datetime_as_string(cut, "s") if time.dtype.kind == "M" else f"{cut:.15g}"
+        how = f"up to time {shown}"
+
+        def is_early(rows: slice) -> Bools:
+            return np.asarray(time[rows] <= cut)
+
+    else:
+        parts = assign_folds(log, PARTS, seed)
+        units = len(log) if log.user_id is None else len(log.user_id.categories)
+        how = "chosen at random" if log.user_id is None else "of users chosen at random"
+        how = "that come first" if log.adaptive and log.user_id is None else how
+
+        def is_early(rows: slice) -> Bools:
+            if log.adaptive and log.user_id is None:  # later actions depend on earlier rewards
+                return np.arange(rows.start, rows.stop) < share * len(log)
+            return parts[rows] < share * min(PARTS, units)
+
+    train, scored = rows_where(len(log), is_early), rows_where(len(log), lambda r: ~is_early(r))
+    if not len(scored):
+        raise InputError(
+            f"All {counted(len(log), 'row')} are training rows ({how}), so none is left to score. "
+            "Use later rows, or a smaller trained_until= or train_share=."
+        )
+    if time is not None:
+        train = train[np.argsort(time[train], kind="stable")]
+    return Split(train, scored, f"{counted(len(train), 'row')} {how}")
+
+
+def trained(policy: Policy, log: Log, split: Split, actions: int) -> Candidate:
+    """The policy, taught on the training rows and then frozen, on the scored rows."""
+    if not len(split.train):
+        raise InputError(f"No row is left to train {policy.name} on. Use a later trained_until=.")
+    features = LogFeatures(log)
+    if not features.problem.features + features.problem.action_features:
+        raise InputError(
+            f"Fitting the target {policy.name} needs context. Name the columns that were known "
+            "before each decision with context=[...]."
+        )
+    player = Player(policy, features.problem)
+    features.teach(player, split.train)
+
+    def chances(rows: slice) -> Chances:
+        matrix = player.survey(features.offers(split.scored[rows]))
+        if actions > matrix.shape[1]:  # another target brought actions of its own
+            matrix = np.pad(matrix, [(0, 0), (0, actions - matrix.shape[1])])
+        return Dense(len(matrix), actions, matrix)
+
+    return Candidate(chances, features.offer_cells)

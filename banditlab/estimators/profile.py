@@ -1,0 +1,94 @@
+"""The empirical likelihood of a per-row score's mean, allowing for row weights and users."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtri
+
+from banditlab.core.arrays import Floats
+from banditlab.estimators import likelihood
+from banditlab.estimators.terms import Terms
+
+Column = Callable[[Terms], Floats]
+
+
+class Dependence(NamedTuple):
+    """What repeated users do to a mean."""
+
+    inflation: float  # of its variance
+    freedom: float  # degrees of freedom of that figure
+
+
+def dependence(terms: Terms, centred: Column) -> Dependence:
+    if terms.users is None or terms.units == len(terms):
+        return Dependence(1.0, len(terms))
+    if terms.units < 2:
+        return Dependence(math.inf, 1)
+    sizes, rows = terms.user_sizes, len(terms)
+    sums, alone = terms.by_user(centred)
+    squares = sum(float(values @ values) for values in map(centred, terms.chunks()))
+    # With nothing to measure it from, assume that a user's rows all say the same.
+    worst = (sizes @ sizes + rows - sizes.sum()) / rows
+    spread = float(np.sum((sums / (1 - sizes / rows)) ** 2)) + alone
+    freedom = (worst * rows) ** 2 / (np.sum(sizes**4) + rows - sizes.sum())
+    inflation = max(1.0, spread / squares) if squares > 0 else worst
+    return Dependence(inflation, min(terms.units - 1, max(2.0, freedom)))
+
+
+class Profile:
+    """`corners` has a row (weight, score) for each outcome that is possible though unseen."""
+
+    def __init__(self, terms: Terms, score: Column, corners: Floats) -> None:
+        def moments(t: Terms) -> tuple[Floats, ...]:
+            excess, values = t.whole_weight - 1, score(t)
+            return excess, values, excess * excess, excess * values, values * values
+
+        mean_excess, mean, squares, products, score_squares = terms.means(moments)
+        # Subtracting a multiple of the excess changes no answer, and makes the pooling finer.
+        covariance = products - mean_excess * mean
+        slope = covariance / (squares + 1e-12)
+        variance = max(score_squares - mean**2 - slope * covariance, 1e-12 * score_squares, 1e-200)
+        spreads = math.sqrt(squares) + 1e-12, math.sqrt(variance)
+        self.centre = mean - slope * mean_excess
+        per_row = len(terms) / terms.events  # a row that stands for many events counts for more
+
+        def rest(t: Terms) -> Floats:
+            return per_row * t.weighted(score(t) - self.centre - slope * (t.whole_weight - 1))
+
+        cells, heaviest = likelihood.empty_cells(), 1.0
+        for chunk in terms.chunks():
+            excess = per_row * chunk.weighted(chunk.whole_weight - 1)
+            likelihood.pool(excess, rest(chunk), spreads, cells)
+            if chunk.row_weight is not None:
+                heaviest = max(heaviest, per_row * chunk.row_weight.max())
+        excess = corners[:, 0] - 1
+        unseen = np.c_[excess, corners[:, 1] - self.centre - slope * excess, 0 * excess]
+        self.points = np.r_[likelihood.pooled_points(cells), heaviest * unseen]
+        self.tilt, self.misfit = likelihood.best_tilt(self.points)
+        self.dependence = dependence(terms, rest)
+
+    @property
+    def value(self) -> float:
+        """The mean under the likeliest distribution of the rows seen."""
+        excess, rest, count = self.points.T
+        shares = count / (1 + self.tilt * excess)
+        return float(self.centre + shares @ rest / shares.sum())
+
+    @property
+    def std_error(self) -> float:
+        _, rest, count = self.points.T
+        rows, inflation = count.sum(), self.dependence.inflation
+        if rows < 2 or inflation == math.inf:
+            return math.nan
+        return math.sqrt(inflation * (count @ rest**2) / (rows * (rows - 1)))
+
+    def bound(self, side: int, level: float) -> float:
+        """The lower (side -1) or upper (side 1) end of the two-sided interval."""
+        inflation, freedom = self.dependence
+        if inflation == math.inf:
+            return side * math.inf
+        budget = self.misfit + inflation * float(fdtri(1, freedom, level)) / 2
+        least = likelihood.least_mean(self.points * [1, -side, 1], self.tilt, budget)
+        return self.centre - side * least

@@ -1,0 +1,100 @@
+"""Propensities for a log that has none: cross-fitted and calibrated."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
+from banditlab.core.errors import InputError
+from banditlab.estimators.folds import FOLDS, assign_folds
+from banditlab.logs import Log
+from banditlab.simulation.logged import LogFeatures, spaced_rows
+
+MOST_ACTIONS = 200
+MOST_FIT_CELLS = 1_000_000  # rows x actions, which is what boosting's time grows with
+
+
+def with_estimated_propensities(log: Log, seed: int) -> Log:
+    """The log with a model of the logging policy in place of whatever it recorded.
+
+    A row's probabilities blend a logistic regression with gradient boosting, neither of which saw
+    it. The blend, which also calibrates, is fitted to the other folds' held-out predictions.
+    """
+    features, actions = LogFeatures(log), len(log.actions)
+    if not log.context.shape[1]:
+        raise InputError(
+            "Estimating propensities needs everything that the logging policy looked at. "
+            "Name those columns with context=[...]."
+        )
+    if actions > MOST_ACTIONS or len(log) < 10 * FOLDS:
+        raise InputError(
+            f"Propensities are estimated for at most {MOST_ACTIONS} actions and at least "
+            f"{10 * FOLDS} rows; this log has {actions:,} and {len(log):,}."
+        )
+    folds, rows = assign_folds(log, FOLDS, seed), spaced_rows(len(log), MOST_FIT_CELLS // actions)
+    contexts, taken, fold = features.contexts(rows), log.action.codes[rows], folds[rows]
+    models = [_fit(contexts[fold != f], taken[fold != f], seed) for f in range(FOLDS)]
+    occurs = np.zeros(actions, bool)
+    for chunk in chunks(len(log)):
+        occurs[log.action.codes[chunk]] = True
+
+    def evidence(numbers: Ints) -> tuple[Floats, Bools]:
+        inputs, logs = features.contexts(numbers), np.zeros((len(numbers), actions, 2))
+        for held_out, pair in enumerate(models):
+            if len(own := np.flatnonzero(folds[numbers] == held_out)):
+                for index, model in enumerate(pair):
+                    logs[own[:, None], model.classes_, index] = model.predict_proba(inputs[own])
+        on_offer = True if log.eligible is None else log.eligible[numbers].toarray()
+        # An action that a fold never saw is still given the chance of about one row.
+        return np.log(logs + 1 / len(rows)), np.broadcast_to(occurs & on_offer, logs.shape[:2])
+
+    logs, allowed = evidence(rows)
+    blends = np.array(
+        [_best_blend(logs[fold != f], allowed[fold != f], taken[fold != f]) for f in range(FOLDS)]
+    )
+    probabilities = allocate((len(log), actions))
+    for chunk in chunks(len(log), 2 * actions + features.problem.features):
+        logs, allowed = evidence(np.arange(chunk.start, chunk.stop))
+        scores = np.einsum("nkm,nm->nk", logs, blends[folds[chunk]])
+        probabilities[chunk] = np.exp(_normalised(scores, allowed))
+    return log.replace(propensity=None, propensity_floor=None, logging_probabilities=probabilities)
+
+
+def _fit(contexts: Floats, actions: Ints, seed: int) -> list[Any]:
+    from sklearn.dummy import DummyClassifier
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    if len(np.unique(actions)) < 2 or not contexts.shape[1]:
+        return [DummyClassifier().fit(contexts, actions)] * 2
+    boosting = HistGradientBoostingClassifier(
+        max_iter=60,
+        learning_rate=0.15,
+        max_leaf_nodes=int(np.clip(len(actions) // 500, 3, 31)),
+        min_samples_leaf=40,
+        l2_regularization=10.0,
+        early_stopping=False,
+        random_state=seed % 2**32,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return [model.fit(contexts, actions) for model in (LogisticRegression(), boosting)]
+
+
+def _normalised(scores: Floats, allowed: Bools) -> Floats:
+    return np.asarray(log_softmax(np.where(allowed, scores, -np.inf), axis=1))
+
+
+def _best_blend(logs: Floats, allowed: Bools, taken: Ints) -> Floats:
+    from scipy.optimize import minimize
+
+    rows = np.arange(len(taken))
+
+    def loss(blend: Floats) -> tuple[float, Floats]:
+        fitted = _normalised(logs @ blend, allowed)
+        slope = np.einsum("nk,nkm->m", np.exp(fitted), logs) - logs[rows, taken].sum(axis=0)
+        return -float(fitted[rows, taken].mean()), slope / len(rows)
+
+    return np.asarray(minimize(loss, [0.5, 0.5], jac=True, bounds=[(0, 3)] * 2).x)

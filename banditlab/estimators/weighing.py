@@ -1,0 +1,165 @@
+"""One pass over a log that turns a candidate into the terms that estimators take."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
+from banditlab.core.errors import InputError, counted
+from banditlab.core.parallel import Progress
+from banditlab.estimators.candidates import Candidate
+from banditlab.estimators.chances import Certain, Chances, pick
+from banditlab.estimators.reward_models import RewardModel
+from banditlab.estimators.terms import Terms
+from banditlab.logs import Log
+
+CERTAIN = 1 - 1e-12  # a propensity this large leaves nothing for any other action
+SURELY_SEEN = 10  # an action that is due this many times and never comes has no support
+HEAVY_STEPS = 4  # to an octave of weight
+HEAVY_BINS = 64 * HEAVY_STEPS
+
+
+@dataclass(frozen=True)
+class Weighed:
+    terms: Terms
+    target_shares: Floats  # of each action
+    never_logged: Ints  # the actions that the target uses and the log never shows
+
+
+@dataclass(frozen=True)
+class Weigher:
+    """What all candidates on one log share."""
+
+    log: Log
+    model: RewardModel
+
+    @property
+    def propensity(self) -> Floats:
+        assert self.log.propensity is not None
+        return self.log.propensity
+
+    @cached_property
+    def action_counts(self) -> Ints:
+        counts = np.zeros(len(self.log.actions), int)
+        for rows in chunks(len(self.log)):
+            counts += np.bincount(self.log.action.codes[rows], minlength=len(counts))
+        return counts
+
+    @cached_property
+    def propensity_range(self) -> tuple[float, float]:
+        ends = [(self.propensity[r].min(), self.propensity[r].max()) for r in chunks(len(self.log))]
+        return self.log.propensity_floor or float(np.min(ends)), float(np.max(ends))
+
+    @cached_property
+    def _predicted(self) -> Floats:
+        return allocate(len(self.log))
+
+    def weigh(self, candidate: Candidate, progress: Progress | None = None) -> Weighed:
+        weighed, unseen = self._weigh(candidate, None, progress), self.action_counts == 0
+        if self.log.logging_probabilities is not None or not len(weighed.never_logged):
+            return weighed
+        # An action that never came may have no support, or may only be rare. If it is only rare,
+        # the weights average one without it.
+        mass = weighed.target_shares[unseen].sum()
+        (mean_weight,) = weighed.terms.means(lambda t: (t.whole_weight,))
+        was_due = len(self.log) * self.propensity_range[0] >= SURELY_SEEN
+        if was_due or mean_weight < 1 - mass / 2:
+            return self._weigh(candidate, unseen, progress)
+        return weighed
+
+    def _weigh(
+        self, candidate: Candidate, absent: Bools | None, progress: Progress | None
+    ) -> Weighed:
+        log, size, actions = self.log, len(self.log), len(self.log.actions)
+        floor, top = self.propensity_range
+        has_gaps = log.logging_probabilities is not None or absent is not None or top >= CERTAIN
+        by_entry = has_gaps or log.eligible is not None or not self.model.is_linear
+        width = candidate.width if by_entry or not candidate.is_shared else 1
+        weight, direct = allocate(size), allocate(size)
+        unsupported: Floats | None = None
+        shares, heavy, largest = np.zeros(actions), np.zeros(HEAVY_BINS), 0.0
+        barred: list[tuple[int, int, int]] = []
+        for rows in chunks(size, max(width, self.model.width)):
+            chances, expect = candidate.chances(rows), self.model.on(rows)
+            logged = log.action.codes[rows].astype(np.intp)
+            np.divide(chances.of(logged), self.propensity[rows], out=weight[rows])
+            self._predicted[rows] = expect(Certain(len(logged), actions, logged))
+            direct[rows] = expect(chances)
+            if not math.isfinite(direct[rows].sum() + self._predicted[rows].sum()):
+                row = rows.start + int(np.isfinite(direct[rows] + self._predicted[rows]).argmin())
+                raise InputError(f"reward_model predicts NaN or infinity at {log.where(row)}.")
+            shares += chances.by_action()
+            barred += self._ineligible(chances, rows)
+            if log.logging_probabilities is None:
+                largest = max(largest, chances.largest / floor)
+            if has_gaps and (gaps := self._gaps(chances, rows, absent, heavy)).any():
+                unsupported = allocate((2, size)) if unsupported is None else unsupported
+                mass = chances.total(gaps)
+                unsupported[:, rows] = mass, mass * expect(chances.given(gaps))
+            if progress:
+                progress(rows.stop / size)
+        self._refuse_ineligible(barred)
+        terms = Terms(
+            weight,
+            self.propensity,
+            log.reward,
+            self._predicted,
+            direct,
+            unsupported=None if unsupported is None else unsupported[0],
+            unsupported_direct=None if unsupported is None else unsupported[1],
+            row_weight=log.row_weight,
+            users=None if log.user_id is None else log.user_id.codes,
+            largest_weight=largest or _plausible_weight(heavy),
+            reward_range=log.reward_range,
+        )
+        never_logged = np.flatnonzero((self.action_counts == 0) & (shares > 0))
+        return Weighed(terms, shares / size, never_logged)
+
+    def _gaps(self, chances: Chances, rows: slice, absent: Bools | None, heavy: Floats) -> Bools:
+        """Which of the target's entries the logger could not have chosen.
+
+        The others are added to `heavy`, the target's probability by size of weight.
+        """
+        owners, actions, probabilities = chances.entries
+        if (matrix := self.log.logging_probabilities) is None:
+            others = actions != self.log.action.codes[rows][owners]
+            gaps = others & (self.propensity[rows] >= CERTAIN)[owners]
+            return np.asarray(gaps if absent is None else gaps | absent[actions])
+        logging = pick(matrix[rows], owners, actions)
+        gaps = logging <= 0
+        with np.errstate(divide="ignore", over="ignore"):
+            steps = np.ceil(HEAVY_STEPS * np.log2(probabilities / logging)).clip(0, HEAVY_BINS - 1)
+        heavy += np.bincount(steps.astype(int), probabilities * ~gaps, HEAVY_BINS)
+        return np.asarray(gaps)
+
+    def _ineligible(self, chances: Chances, rows: slice) -> list[tuple[int, int, int]]:
+        """How many of the rows give probability to an action not on offer, and the first such."""
+        if self.log.eligible is None:
+            return []
+        owners, actions, _ = chances.entries
+        barred = ~pick(self.log.eligible[rows], owners, actions)
+        if not barred.any():
+            return []
+        first = barred.argmax()
+        return [(len(np.unique(owners[barred])), rows.start + owners[first], actions[first])]
+
+    def _refuse_ineligible(self, barred: list[tuple[int, int, int]]) -> None:
+        if barred:
+            log, count, (_, row, action) = self.log, sum(part[0] for part in barred), barred[0]
+            raise InputError(
+                f"The target picks an action that is not eligible in {count:,} of "
+                f"{counted(len(log), 'row')}, first at {log.where(int(row))} "
+                f"({log.actions[int(action)]}). Restrict the target to each row's eligible actions."
+            )
+
+
+def _plausible_weight(heavy: Floats) -> float:
+    """The largest weight that matters.
+
+    Actions that weigh w or more, and have target probability m over the whole log, can move a sum
+    no more than one row of weight m can. So a huge weight with next to no probability is ignored.
+    """
+    weights = 2.0 ** (np.arange(HEAVY_BINS) / HEAVY_STEPS)
+    return float(np.minimum(weights, 2 * np.cumsum(heavy[::-1])[::-1]).max())

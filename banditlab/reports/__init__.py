@@ -1,0 +1,1 @@
+"""Tables, figures and pages. `saving.save` is the way in from Python."""

@@ -1,0 +1,177 @@
+"""The report of an evaluation, for a reader who need not be a statistician."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from banditlab.core.errors import counted, listed
+from banditlab.estimators import Evaluation, TargetResult
+from banditlab.reports import evaluation_figures as figures
+from banditlab.reports.document import Report, Section, number, shown, with_error, with_interval
+
+VERDICTS = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell"}
+ESTIMATORS = {
+    "headline": "Weights and reward model together, allowing for rare rows. Use this one.",
+    "ips": "Weights alone. Right on average, but noisy.",
+    "snips": "Weights alone, rescaled to average one.",
+    "dm": "The reward model alone. Its error is mostly bias, so none is stated.",
+    "dr": "The reward model, corrected by the weights.",
+}
+
+
+def report_evaluation(result: Evaluation) -> Report:
+    summary = result.summary.reset_index()
+    estimates = _stacked({name: t.estimates for name, t in result.targets.items()})
+    tables = {"summary": summary.assign(logged_value=result.logged_value), "estimates": estimates}
+    if result.segment_column:
+        tables["segments"] = _stacked({name: t.segments for name, t in result.targets.items()})
+    several = len(result.targets) > 1
+    return Report(
+        title=_verdict(result),
+        lines=list(_lines(result)),
+        table=_shown_lifts(summary, "target") if several else _shown_estimates(result.leader),
+        result=_as_json(result),
+        tables=tables,
+        sections=list(_sections(result)),
+        warnings=result.warnings,
+        notes=list(_notes(result)),
+        tone=result.verdict,
+        table_on_page=several,
+    )
+
+
+def _stacked(tables: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(pd.concat(tables, names=["target"])).reset_index()
+
+
+def _verdict(result: Evaluation) -> str:
+    leader, count = result.leader, len(result.targets)
+    name = "the target" if leader.name == "target" else leader.name
+    subject = name if count == 1 else f"{name}, the most promising of {count} candidates,"
+    if leader.blocked_by:
+        return f"Cannot tell: this log cannot be trusted to judge {name}. See the warning."
+    lift = with_interval(leader.lift, leader.lift_interval, "+")
+    interval = f"{100 * result.level:g}% interval"
+    return f"{VERDICTS[leader.verdict]}: {subject} has a lift of {lift} ({interval})."
+
+
+def _lines(result: Evaluation) -> Iterator[str]:
+    leader, logged = result.leader, result.logged_value
+    logged_text = number(logged, (leader.interval[1] - leader.interval[0]) / 4)
+    change = f" ({leader.lift / logged:+z.1%})" if logged > 0 and not leader.blocked_by else ""
+    yield (
+        f"Reward a row: {logged_text} as logged, {with_interval(leader.value, leader.interval)} "
+        f"under the target{change}."
+    )
+    yield f"Rows: {result.rows_read:,} read, {result.rows:,} used."
+    if leader.verdict == "cannot_tell" and not leader.blocked_by:
+        yield _outlook(leader)
+    if len(result.targets) > 1:
+        yield "Each interval is widened so that they all hold together."
+    if (segments := leader.segments) is not None:
+        for row in _shown_lifts(segments.reset_index(), "segment").to_dict("records"):
+            yield f"{result.segment_column} {row['segment']}: {row['verdict']}, {row['lift']}"
+
+
+def _outlook(target: TargetResult) -> str:
+    if not 0 < target.detectable_lift < math.inf:
+        return "This log could not reveal a lift of any size."
+    reach = f"This log could reveal a lift of about ±{target.detectable_lift:.2g}."
+    if target.rows_needed is not None:
+        return (
+            f"{reach} A lift of {target.sought_lift:.2g} needs about {target.rows_needed:,} rows."
+        )
+    if target.diagnostics.unsupported > 0:
+        return f"{reach} More rows will not settle it: the logger must try the target's actions."
+    return f"{reach} Give worthwhile_lift= to see how many rows a smaller one needs."
+
+
+def _notes(result: Evaluation) -> Iterator[str]:
+    yield from result.notes
+    if result.reward_is_cost:
+        yield "Rewards are minus the costs, so better means cheaper."
+    yield f"Context: {listed(result.context) or 'none (name columns with context=[...])'}."
+    if result.left_out:
+        yield f"Left out: {listed(result.left_out)}."
+
+
+def _shown_lifts(table: pd.DataFrame, label: str) -> pd.DataFrame:
+    table = table.assign(verdict=table["verdict"].str.replace("_", " "))
+    if label == "segment":
+        return shown(table, [label, "rows", "verdict"], ["lift"])
+    return shown(table, [label, "verdict"], ["value", "lift"])
+
+
+def _shown_estimates(target: TargetResult) -> pd.DataFrame:
+    table = target.estimates
+    values = list(map(with_error, table["value"], table["std_error"]))
+    return pd.DataFrame({"estimator": table.index, "value ± standard error": values})
+
+
+def _sections(result: Evaluation) -> Iterator[Section]:
+    leader, found = result.leader, result.leader.diagnostics
+    of = f" ({leader.name})" if len(result.targets) > 1 else ""
+    meanings = [ESTIMATORS.get(name, "") for name in leader.estimates.index]
+    yield Section(
+        "The answer, and the estimators side by side",
+        "The lift is how much more reward the target would have earned a row than the logging "
+        "policy did. The verdict is better or worse only if the whole interval lies on one side of "
+        "zero. The estimators reach the value in different ways: if they disagree by much more "
+        "than their bars, trust the answer less.",
+        _shown_estimates(leader).assign(**{"what it uses": meanings}),
+        ("estimates", partial(figures.draw_answer, result=result)),
+    )
+    if leader.segments is not None:
+        yield Section(
+            f"The lift by {result.segment_column}{of}",
+            "The intervals are widened so that they all hold together.",
+            _shown_lifts(leader.segments.reset_index(), "segment"),
+            ("segments", partial(figures.draw_segments, table=leader.segments)),
+        )
+    explained = (
+        "The rewards do not vary, so there is nothing for it to predict."
+        if math.isnan(found.explained)
+        else f"It predicts {max(found.explained, 0):.1%} of the variation in rewards."
+    )
+    yield Section(
+        f"Can this log answer the question?{of}",
+        "Weights: each row counts by how much likelier its action is under the target than it was "
+        f"when logged. They should average 1, and average {found.mean_weight:.3g}; the largest is "
+        f"{found.largest_weight:,.4g}. The log is worth about "
+        f"{counted(round(found.effective_rows), 'row')} collected under the target itself.\n\n"
+        "Overlap: an action that the target plays often and the log seldom shows is judged on "
+        "little evidence.\n\n"
+        f"Reward model: points near the line mean that it predicts well. {explained} A poor model "
+        "makes the interval wider, not wrong.",
+        figure=("diagnostics", partial(figures.draw_diagnostics, found=found)),
+    )
+
+
+def _as_json(result: Evaluation) -> dict[str, Any]:
+    plain = ("value", "interval", "lift", "lift_interval", "verdict", "blocked_by")
+    outlook = ("detectable_lift", "sought_lift", "rows_needed")
+    checks = ("mean_weight", "effective_rows", "largest_weight", "unsupported", "explained")
+    targets = {
+        name: {key: getattr(target, key) for key in (*plain, *outlook)}
+        | {"estimates": target.estimates.to_dict("index")}
+        | {"diagnostics": {key: getattr(target.diagnostics, key) for key in checks}}
+        | ({} if target.segments is None else {"segments": target.segments.to_dict("index")})
+        for name, target in result.targets.items()
+    }
+    keys = (
+        "rows",
+        "rows_read",
+        "logged_value",
+        "level",
+        "warnings",
+        "notes",
+        "context",
+        "left_out",
+    )
+    return {key: getattr(result, key) for key in (*keys, "estimated_propensities")} | {
+        "leader": result.leader.name,
+        "targets": targets,
+    }

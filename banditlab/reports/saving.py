@@ -1,0 +1,33 @@
+"""From any result to its report and its folder."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from banditlab.core.errors import InputError
+from banditlab.estimators import Evaluation
+from banditlab.experiments import Study
+from banditlab.reports.document import Report
+from banditlab.reports.files import write_report
+from banditlab.reports.folder import publishing
+from banditlab.reports.of_evaluation import report_evaluation
+from banditlab.reports.of_simulation import report_simulation
+from banditlab.reports.of_study import report_study
+from banditlab.simulation import Simulation
+
+REPORTERS: dict[type, Callable[[Any], Report]] = {
+    Simulation: report_simulation,
+    Study: report_study,
+    Evaluation: report_evaluation,
+}
+
+
+def save(result: object, out: str | PathLike[str]) -> Path:
+    """Write a result's tables, figures and page as the command line does. Returns the page."""
+    if type(result) not in REPORTERS:
+        raise InputError(f"save takes one of banditlab's results, not a {type(result).__name__}.")
+    folder = Path(out).expanduser()
+    with publishing(folder) as draft:
+        write_report(REPORTERS[type(result)](result), draft)
+    return folder / "report.html"
