@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from banditlab.logs import read_log as read_log
     from banditlab.logs import write_log as write_log
     from banditlab.reports.saving import save as save
+    from banditlab.simulation import check_policy as check_policy
+    from banditlab.simulation import replay as replay
     from banditlab.simulation import simulate as simulate
 
 # Names load on first use, so that `banditlab --help` pays for no numerical library.
@@ -25,6 +27,8 @@ _HOMES = {
     "read_log": "logs",
     "write_log": "logs",
     "simulate": "simulation",
+    "replay": "simulation",
+    "check_policy": "simulation",
     "estimate": "estimators",
     "evaluate": "estimators",
     "study": "experiments",

@@ -135,7 +135,7 @@ class Named(Settings):
     def name(self) -> str:
         """The label, or else the class name in snake case: `EpsilonGreedy` is `epsilon_greedy`."""
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(self).__name__)
-        return self.label or words.lower().replace("lin_ucb", "linucb")
+        return self.label or re.sub(r"(?<=lin)_(?=ucb)|(?<=square)_(?=cb)", "", words.lower())
 
 
 def refuse_repeated_names(items: Sequence[Named], plural: str) -> None:

@@ -47,6 +47,14 @@ class Environment(Settings, ABC):
         """What logs call the features, if not x0, x1, x2 and so on."""
         return None
 
+    def hidden_features(self) -> int:
+        """How many of the context's last columns a playing policy sees but its log leaves out."""
+        return 0
+
     def for_study(self) -> Self:
-        """This world with rounds that are independent draws, as intervals assume."""
+        """This world with rounds (or users) that are independent draws, as intervals assume."""
         return self
+
+    def for_warm_start(self) -> Self:
+        """This world as it was before the first round."""
+        return self.for_study()

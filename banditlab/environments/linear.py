@@ -1,40 +1,59 @@
 """Worlds whose rewards depend on a linear score of a Gaussian context."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.arrays import Floats
 from banditlab.core.normals import normals
-from banditlab.core.settings import NonNegative
-from banditlab.environments.base import Actions, Block, Environment, Features
+from banditlab.core.settings import Count, Natural, NonNegative, Probability, SettingError
+from banditlab.environments.base import Actions, Block, Features
+from banditlab.environments.synthetic import Noisy, Scorer, Synthetic
+
+
+def _coefficients(truth: Generator, rows: int, columns: int, relevant: int | None) -> Floats:
+    """Scaled so that a score has variance one. All but `relevant` of the rows are zero."""
+    coefficients = truth.normal(0, (relevant or rows) ** -0.5, (rows, columns))
+    if relevant:
+        coefficients[truth.permutation(rows)[relevant:]] = 0.0
+    return coefficients
+
+
+def _check_relevant(relevant: int | None, features: int) -> None:
+    if relevant and relevant > features:
+        raise SettingError(f"relevant must be at most the {features:,} features, not {relevant:,}.")
 
 
 @dataclass(frozen=True)
-class _Scored(Environment):
+class _Scored(Synthetic):
     actions: Actions = 10
     features: Features = 10
+    relevant: Count | None = field(default=None, kw_only=True)  # features that matter, if not all
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_relevant(self.relevant, self.features)
 
     def coefficients(self, truth: Generator) -> Floats:
-        """Features x actions, scaled so that a score has variance one."""
-        return truth.normal(0, self.features**-0.5, (self.features, self.actions))
+        """Features x actions."""
+        return _coefficients(truth, self.features, self.actions, self.relevant)
+
+    def scorer(self, truth: Generator, rng: Generator) -> Scorer:
+        coefficients = self.coefficients(truth)
+
+        def score(rounds: range) -> Block:
+            contexts = normals(rng, len(rounds), len(coefficients))
+            return Block(contexts, contexts @ coefficients)
+
+        return score
 
 
 @dataclass(frozen=True)
-class Linear(_Scored):
+class Linear(_Scored, Noisy):
     """The reward is the action's score plus Gaussian noise of deviation `noise`."""
-
-    noise: NonNegative = 0.5
-
-    def blocks(self, truth: Generator, rng: Generator, sizes: Iterable[int]) -> Iterator[Block]:
-        coefficients = self.coefficients(truth)
-        context_rng, noise_rng = rng.spawn(2)
-        for size in sizes:
-            contexts = normals(context_rng, size, self.features)
-            noise = self.noise * normals(noise_rng, size)
-            yield Block(contexts, contexts @ coefficients, noise=noise)
 
 
 @dataclass(frozen=True)
@@ -44,12 +63,112 @@ class Logistic(_Scored):
     signal: NonNegative = 1.0
     offset: float = 0.0
 
-    def blocks(self, truth: Generator, rng: Generator, sizes: Iterable[int]) -> Iterator[Block]:
-        coefficients = self.signal * self.coefficients(truth)
-        context_rng, click_rng = rng.spawn(2)
-        for size in sizes:
-            contexts = normals(context_rng, size, self.features)
-            with np.errstate(over="ignore"):
-                means = 1 / (1 + np.exp(-self.offset - contexts @ coefficients))
-            clicks = click_rng.random((size, 1)) < means
-            yield Block(contexts, means, rewards=clicks.astype(float))
+    def pay(self, scored: Block, rng: Generator) -> Block:
+        with np.errstate(over="ignore"):
+            means = 1 / (1 + np.exp(-self.offset - self.signal * scored.means))
+        clicks = rng.random((len(means), 1)) < means
+        return replace(scored, means=means, rewards=clicks.astype(float))
+
+
+@dataclass(frozen=True)
+class Revenue(Logistic):
+    """A click, times a log-normal amount of mean `amount` whose log has deviation `spread`."""
+
+    offset: float = -3.0
+    amount: NonNegative = 20.0
+    spread: NonNegative = 1.0
+
+    def pay(self, scored: Block, rng: Generator) -> Block:
+        clicks = super().pay(scored, rng)
+        amounts = self.amount * rng.lognormal(-(self.spread**2) / 2, self.spread, len(clicks.means))
+        rewards = amounts[:, None] * np.asarray(clicks.rewards)
+        return replace(clicks, means=self.amount * clicks.means, rewards=rewards)
+
+
+@dataclass(frozen=True)
+class Confounded(Linear):
+    """One more feature moves each action's score, with deviation `confounding`.
+
+    Whatever plays this world sees that feature, but the log leaves it out.
+    """
+
+    actions: Actions = 3
+    features: Features = 5
+    confounding: NonNegative = 1.0
+
+    def coefficients(self, truth: Generator) -> Floats:
+        # Evenly spaced, so that no draw of the world happens to have little confounding.
+        effects = np.linspace(-1, 1, self.actions)
+        return np.vstack([super().coefficients(truth), self.confounding * effects / effects.std()])
+
+    def hidden_features(self) -> int:
+        return 1
+
+
+@dataclass(frozen=True)
+class Drifting(Linear):
+    """Every `period` rounds the coefficients are unrelated to the last: gradually, or at a stroke.
+
+    With no period they stay as they began.
+    """
+
+    period: Count | None = 2_500
+    abrupt: bool = False
+
+    def scorer(self, truth: Generator, rng: Generator) -> Scorer:
+        period = self.period
+        if period is None:
+            return super().scorer(truth, rng)
+        ends = [self.coefficients(truth), self.coefficients(truth)]
+
+        def score(rounds: range) -> Block:
+            contexts, scores = normals(rng, len(rounds), self.features), []
+            turns = range(period - rounds.start % period, len(rounds), period)
+            for first, part in zip([0, *turns], np.split(contexts, turns), strict=True):
+                since = rounds[first] % period
+                if rounds[first] and not since:
+                    ends[:] = ends[1], self.coefficients(truth)
+                # A quarter turn from one end to the other keeps the scores' variance the same.
+                shares = (since + np.arange(len(part))[:, None]) / period
+                angle = 0.0 if self.abrupt else shares * math.pi / 2
+                scores.append(np.cos(angle) * (part @ ends[0]) + np.sin(angle) * (part @ ends[1]))
+            return Block(contexts, np.concatenate(scores))
+
+        return score
+
+    def for_study(self) -> Self:
+        return replace(self, period=None)
+
+
+@dataclass(frozen=True)
+class ActionFeatures(Noisy):
+    """Actions have fresh Gaussian features z in every round, and the score is z' W (1, context).
+
+    `correlation` is that between two actions' values of one feature.
+    """
+
+    actions: Actions = 10
+    action_features: Features = 10
+    features: Natural = 0
+    relevant: Count | None = None  # how many of the action features matter, if not all
+    correlation: Probability = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_relevant(self.relevant, self.action_features)
+
+    def scorer(self, truth: Generator, rng: Generator) -> Scorer:
+        terms = 1 + self.features
+        weights = _coefficients(truth, self.action_features, terms, self.relevant) / terms**0.5
+
+        def score(rounds: range) -> Block:
+            contexts = normals(rng, len(rounds), self.features)
+            features = normals(rng, len(rounds), self.actions, self.action_features)
+            if self.correlation:
+                features *= (1 - self.correlation) ** 0.5
+                features += self.correlation**0.5 * normals(rng, *features[:, :1].shape)
+            slopes = weights[:, 0] + contexts @ weights[:, 1:].T
+            scores = np.einsum("taf,tf->ta", features, slopes)
+            return Block(contexts, scores, action_features=features)
+
+        return score

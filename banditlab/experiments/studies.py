@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from banditlab.core.arrays import Floats
 from banditlab.core.compiled import is_compiled
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
 from banditlab.core.settings import Natural, Range, Replications, Settings
+from banditlab.core.statistics import std_error_of_mean
 from banditlab.environments import Environment
 from banditlab.estimators import Estimator, Headline
 from banditlab.estimators.candidates import Candidate
@@ -88,7 +88,8 @@ class _Bench:
         return problem_of(next(self.draw(stream(self.options.seed, TRUTH), 1)).offers)
 
     def train(self, policy: Policy, rounds: int, key: int) -> Player:
-        player = Player(policy, self.problem)
+        hidden = self.environment.hidden_features() if key == TARGET_TRAINING else 0
+        player = Player(policy, self.problem, hidden=hidden)
         world_rng, policy_rng = stream(self.options.seed, key).spawn(2)
         for block in self.draw(world_rng, rounds) if rounds else ():
             player.play(block, policy_rng)
@@ -100,16 +101,17 @@ class _Bench:
         wanted = max(options.rows) * min(options.replications, 100)
         rounds = int(np.clip(wanted, *TRUTH_ROUNDS)) // parts
 
-        def part(index: int, advance: Advance) -> Floats:
-            player, sums = target.copy(), np.zeros(2)
+        def part(index: int, advance: Advance) -> float:
+            player, total = target.copy(), 0.0
             for block in self.draw(stream(options.seed, TRUTH, index), rounds):
                 values = np.einsum("ij,ij->i", player.survey(block.offers), block.payoffs.means)
-                sums += values.sum(), values @ values
+                total += values.sum()
                 advance(len(block) / rounds)
-            return sums / rounds
+            return total / rounds
 
-        mean, square = np.mean(spread_jobs(part, parts, n_jobs, None), axis=0)
-        return float(mean), float(np.sqrt(max(square - mean**2, 0) / (parts * rounds)))
+        # The parts are independent even where rounds are not, as when users return.
+        means = np.array(spread_jobs(part, parts, n_jobs, None))
+        return float(means.mean()), float(std_error_of_mean(means))
 
     def try_log(self, logger: Player, target: Player, rows: int, replication: int) -> list[Any]:
         options = self.options

@@ -1,14 +1,14 @@
 """What a policy is: settings, and a learner that gives probabilities and takes updates."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Protocol
 
 from numpy.random import Generator
 
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.compiled import kernel, method
-from banditlab.core.settings import Named
+from banditlab.core.settings import Named, Probability
 
 NO_DRAW = -1
 
@@ -20,6 +20,7 @@ class Problem:
     actions: int
     features: int
     action_features: int = 0
+    seed: int = field(default=0, compare=False, repr=False)  # for randomness outside `draw`
 
 
 class Offer(NamedTuple):
@@ -48,7 +49,16 @@ class Learner(Protocol):
 
 @dataclass(frozen=True)
 class Policy(Named, ABC):
-    """Subclass this as a frozen dataclass of hyperparameters, and write `start`."""
+    """Subclass this as a frozen dataclass of hyperparameters, and write `start`.
+
+    With a `floor`, the loop mixes in just enough uniform play to give every eligible action that
+    probability.
+    """
+
+    floor: Probability = field(default=0.0, kw_only=True)
+
+    needs_unit_rewards: ClassVar[bool] = False  # whether a reward outside [0, 1] is an error
+    needs_propensities: ClassVar[bool] = False  # whether a log without them is an error
 
     @abstractmethod
     def start(self, problem: Problem) -> Learner:

@@ -66,3 +66,34 @@ def add_evenly(eligible: Bools, mass: float, out: Floats) -> None:
     share = mass / count_eligible(eligible)
     for action in range(len(eligible)):
         out[action] += share * eligible[action]
+
+
+@kernel
+def normalise(out: Floats) -> None:
+    total = 0.0
+    for action in range(len(out)):
+        total += out[action]
+    for action in range(len(out)):
+        out[action] /= total
+
+
+@kernel
+def write_softmax(scores: Floats, eligible: Bools, sharpness: float, out: Floats) -> None:
+    best, _ = leader(scores, eligible)
+    for action in range(len(eligible)):
+        if eligible[action]:
+            out[action] = math.exp(sharpness * (scores[action] - scores[best]))
+    normalise(out)
+
+
+@kernel
+def write_inverse_gaps(scores: Floats, eligible: Bools, gamma: float, out: Floats) -> None:
+    best, ties = leader(scores, eligible)
+    count, left = count_eligible(eligible), 1.0
+    for action in range(len(eligible)):
+        if eligible[action]:
+            out[action] = 1 / (count + gamma * (scores[best] - scores[action]))
+            left -= out[action]
+    for action in range(len(eligible)):
+        if eligible[action] and scores[action] == scores[best]:
+            out[action] += left / ties

@@ -1,32 +1,120 @@
-"""Policies over one ridge regression for each action."""
+"""Policies that are an exploration rule over a regression."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar
 
-from banditlab.core.linalg import aligned_zeros
-from banditlab.core.settings import NonNegative, Positive, PositiveProbability, Probability
+from banditlab.core.errors import InputError
+from banditlab.core.settings import (
+    Count,
+    NonNegative,
+    Positive,
+    PositiveProbability,
+    Probability,
+    SettingError,
+)
+from banditlab.policies.balancing import Balanced, BalancedByHabit
 from banditlab.policies.base import Learner, Policy, Problem
-from banditlab.policies.ridge import Ridge, ridge
-from banditlab.policies.rules import Balanced, Epsilon, Sampling, UpperBound
+from banditlab.policies.design import design
+from banditlab.policies.model import Model, UncertainModel
+from banditlab.policies.refitted import Refitted
+from banditlab.policies.ridge import ridge
+from banditlab.policies.rules import Boltzmann, Epsilon, InverseGap, sampling, upper_bound
+from banditlab.policies.shared_ridge import shared_ridge
+from banditlab.policies.window import window
 
 
 @dataclass(frozen=True)
 class _OverRidge(Policy):
+    """One regression on the context for each action, or with `shared` one on actions' features."""
+
     _: KW_ONLY
     penalty: Positive = 1.0
     intercept: bool = True
+    shared: bool = False
+    interactions: bool = True  # whether a shared model crosses those features with the context
+    window: Count | None = None  # how many of the latest rounds are remembered
 
-    def model(self, problem: Problem) -> Ridge:
-        return ridge(problem, self.penalty, self.intercept)
+    logistic: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.window and self.logistic:
+            raise SettingError("window must be null: a logistic model cannot take a round back.")
+
+    def model(self, problem: Problem) -> UncertainModel:
+        model: UncertainModel
+        if self.shared:
+            rows = design(problem, self.intercept, self.interactions)
+            model = shared_ridge(rows, self.penalty, self.logistic)
+        else:
+            model = ridge(problem, self.penalty, self.intercept, self.logistic)
+        return window(model, problem, self.window) if self.window else model
 
 
 @dataclass(frozen=True)
-class EpsilonGreedy(_OverRidge):
-    """The best prediction, or with chance `epsilon` any eligible action."""
+class _OverAnyModel(_OverRidge):
+    """These rules need no widths, so a scikit-learn `regressor` can take the ridge's place."""
 
-    epsilon: Probability = 0.05
+    _: KW_ONLY
+    regressor: Any = field(default=None, hash=False)
+    refit: Count = 100  # the fewest rounds between the regressor's fits
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.regressor is None:
+            return
+        if isinstance(self.regressor, type) or not hasattr(self.regressor, "get_params"):
+            raise SettingError(
+                f"regressor must be a scikit-learn estimator, not {self.regressor!r}."
+            )
+        if self.window:
+            raise InputError("window applies to the ridge model only. Drop it, or the regressor.")
+
+    def predictor(self, problem: Problem) -> Model:
+        if self.regressor is None:
+            return self.model(problem)
+        return Refitted(self.regressor, problem, self.refit, self.shared)
+
+
+@dataclass(frozen=True)
+class Greedy(_OverAnyModel):
+    """Always the best prediction."""
 
     def start(self, problem: Problem) -> Learner:
-        return Epsilon(self.model(problem), self.epsilon)
+        return Epsilon(self.predictor(problem), 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class EpsilonGreedy(_OverAnyModel):
+    """The best prediction, or in round t with chance epsilon / t^decay any eligible action."""
+
+    epsilon: Probability = 0.05
+    decay: NonNegative = 0.0
+
+    def start(self, problem: Problem) -> Learner:
+        return Epsilon(self.predictor(problem), self.epsilon, self.decay)
+
+
+@dataclass(frozen=True)
+class Softmax(_OverAnyModel):
+    """Chances in proportion to exp(prediction / T), where T is temperature / t^decay."""
+
+    temperature: Positive = 0.1
+    decay: Probability = 0.0
+
+    def start(self, problem: Problem) -> Learner:
+        return Boltzmann(self.predictor(problem), self.temperature, self.decay)
+
+
+@dataclass(frozen=True)
+class SquareCB(_OverAnyModel):
+    """An action `gap` behind the best has chance 1 / (K + gamma * t^growth * gap) in round t."""
+
+    gamma: NonNegative = 10.0
+    growth: Probability = 0.5
+
+    def start(self, problem: Problem) -> Learner:
+        return InverseGap(self.predictor(problem), self.gamma, self.growth)
 
 
 @dataclass(frozen=True)
@@ -36,8 +124,7 @@ class LinUCB(_OverRidge):
     alpha: NonNegative = 1.0
 
     def start(self, problem: Problem) -> Learner:
-        ones, scores = aligned_zeros(problem.actions) + 1, aligned_zeros(problem.actions)
-        return UpperBound(self.model(problem), self.alpha, ones, scores)
+        return upper_bound(self.model(problem), self.alpha, problem.actions)
 
 
 @dataclass(frozen=True)
@@ -47,11 +134,21 @@ class Thompson(_OverRidge):
     alpha: Positive = 1.0
 
     def start(self, problem: Problem) -> Learner:
-        return self.rule(problem)
+        return sampling(self.model(problem), self.alpha, problem.actions)
 
-    def rule(self, problem: Problem) -> Sampling:
-        deviations, scores = aligned_zeros(problem.actions), aligned_zeros(problem.actions)
-        return Sampling(self.model(problem), self.alpha, deviations, scores)
+
+@dataclass(frozen=True)
+class LogisticUCB(LinUCB):
+    """LinUCB on the log-odds of a click, with a Laplace posterior that is updated each round."""
+
+    logistic = needs_unit_rewards = True
+
+
+@dataclass(frozen=True)
+class LogisticThompson(Thompson):
+    """Thompson sampling on the log-odds of a click, from the same posterior as `LogisticUCB`."""
+
+    logistic = needs_unit_rewards = True
 
 
 @dataclass(frozen=True)
@@ -60,5 +157,18 @@ class BalancedThompson(Thompson):
 
     gamma: PositiveProbability = 0.1
 
+    needs_propensities = True
+
     def start(self, problem: Problem) -> Learner:
-        return Balanced(self.rule(problem), self.gamma)
+        return Balanced(sampling(self.model(problem), self.alpha, problem.actions), self.gamma)
+
+
+@dataclass(frozen=True)
+class BalancedLinUCB(LinUCB):
+    """LinUCB that weighs each round by 1 / max(gamma, the estimated propensity of its choice)."""
+
+    gamma: PositiveProbability = 0.1
+
+    def start(self, problem: Problem) -> Learner:
+        rule = upper_bound(self.model(problem), self.alpha, problem.actions)
+        return BalancedByHabit(rule, self.gamma, ridge(problem, 1.0, intercept=True, logistic=True))

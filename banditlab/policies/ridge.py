@@ -7,7 +7,7 @@ import numpy as np
 
 from banditlab.core import linalg
 from banditlab.core.arrays import Floats
-from banditlab.core.compiled import inlined, kernel
+from banditlab.core.compiled import cached_kernel, inlined, kernel
 from banditlab.core.errors import InputError
 from banditlab.policies.base import Offer, Problem
 
@@ -26,6 +26,7 @@ class Ridge(NamedTuple):
     x: Floats  # the context, then 1 if there is an intercept
     length: Floats  # of x
     direction: Floats
+    logistic: bool  # whether `means` are log-odds, and the inverses those of Laplace's method
 
     @kernel
     def predict(self, offer: Offer) -> None:
@@ -45,19 +46,50 @@ class Ridge(NamedTuple):
     def learn(self, offer: Offer, action: int, reward: float, weight: float) -> None:
         _read(self, offer)
         inverse, coefficients = self.inverses[action], self.coefficients[:, action]
-        error = reward
+        mean = 0.0
         for i in range(len(coefficients)):
-            error -= coefficients[i] * self.x[i]
+            mean += coefficients[i] * self.x[i]
         linalg.multiply_symmetric(inverse, self.x, self.direction)
-        gain = weight / (1.0 + weight * linalg.dot(self.x, self.direction))
+        variance = linalg.dot(self.x, self.direction)
+        gain = weight / (1.0 + weight * variance)
+        step = gain * (reward - mean)
+        if self.logistic:
+            chance = _likeliest_chance(mean, weight * variance, reward)
+            step, curvature = weight * (reward - chance), weight * chance * (1 - chance)
+            gain = curvature / (1.0 + curvature * variance)
         for i in range(len(coefficients)):
-            coefficients[i] += gain * error * self.direction[i]
+            coefficients[i] += step * self.direction[i]
         linalg.subtract_outer(inverse, self.direction, gain)
         counts = self.counts[action]
+        if weight < 0:  # taking a round back is the one thing that makes an inverse grow
+            growth = -gain * linalg.dot(self.direction, self.direction)
+            self.bounds[action] = _root_bound(self.bounds[action] ** 2 + growth)
+            counts[RENEW_AT] = min(counts[RENEW_AT], counts[PLAYS] + len(coefficients))
         counts[PLAYS] += 1
         if counts[PLAYS] >= counts[RENEW_AT]:
             counts[RENEW_AT] = BOUND_RENEWAL * counts[PLAYS]
             self.bounds[action] = _root_bound(linalg.largest_row_sum(inverse, self.direction))
+
+
+@inlined
+def sigmoid(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))
+
+
+@cached_kernel
+def _likeliest_chance(mean: float, variance: float, reward: float) -> float:
+    """The chance of a click at the posterior's mode, for log-odds that were N(mean, variance)."""
+    # The equation for the mode is convex on one side of zero and concave on the other, so Newton's
+    # method from zero never overshoots. From the mean it can, with large features.
+    log_odds, chance = 0.0, 0.5
+    for _ in range(100):
+        excess = log_odds - mean - variance * (reward - chance)
+        step = excess / (1 + variance * chance * (1 - chance))
+        log_odds -= step
+        chance = sigmoid(log_odds)
+        if abs(step) < 1e-5:
+            break
+    return chance
 
 
 @inlined
@@ -71,13 +103,17 @@ def _root_bound(eigenvalue: float) -> float:
     return math.sqrt(eigenvalue) * (1 + 1e-9)  # the margin keeps rounding from hiding a tie
 
 
-def ridge(problem: Problem, penalty: float, intercept: bool) -> Ridge:
-    actions, features = problem.actions, problem.features + intercept
-    if 4 * actions * features**2 > LARGEST_STATE:
+def check_room(cells: int, mend: str) -> None:
+    if 8 * cells > LARGEST_STATE:
         raise InputError(
-            f"A linear model of {actions:,} actions and {features:,} features needs more than the "
-            f"limit of {LARGEST_STATE // 2**30} GB. Use fewer actions or features."
+            f"This policy's model needs {8 * cells / 2**30:,.1f} GB, and the limit is "
+            f"{LARGEST_STATE // 2**30} GB. {mend}"
         )
+
+
+def ridge(problem: Problem, penalty: float, intercept: bool, logistic: bool = False) -> Ridge:
+    actions, features = problem.actions, problem.features + intercept
+    check_room(actions * features**2 // 2, "Use fewer actions or features.")
     tiles = linalg.tiled(np.eye(features) / penalty)
     model = Ridge(
         inverses=linalg.aligned_zeros(actions, len(tiles)),
@@ -89,6 +125,7 @@ def ridge(problem: Problem, penalty: float, intercept: bool) -> Ridge:
         x=linalg.aligned_zeros(linalg.padded(features)),
         length=linalg.aligned_zeros(1),
         direction=linalg.aligned_zeros(linalg.padded(features)),
+        logistic=logistic,
     )
     model.inverses[:] = tiles
     model.x[problem.features : features] = 1.0

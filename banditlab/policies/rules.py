@@ -6,32 +6,76 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from banditlab.core.arrays import Floats
-from banditlab.core.compiled import kernel, shared
+from banditlab.core.compiled import inlined, kernel, shared
+from banditlab.core.linalg import aligned_zeros
 from banditlab.core.normals import fill_normal
 from banditlab.policies import choice
-from banditlab.policies.base import Offer, probabilities
+from banditlab.policies.base import Offer
 from banditlab.policies.model import Model, UncertainModel, learn, predict, width, width_bound
 from banditlab.policies.quadrature import REACH, chances_of_being_largest
 
 
+@inlined
+def _scheduled(start: float, power: float, offer: Offer) -> float:
+    return start * math.pow(offer.round + 1.0, power) if power else start
+
+
 class Epsilon(NamedTuple):
-    """The best prediction, or with chance `epsilon` any eligible action."""
+    """The best prediction, or with chance epsilon / t^decay any eligible action."""
 
     model: Model
     epsilon: float
+    decay: float
 
     @kernel
     def probabilities(self, offer: Offer, out: Floats) -> None:
         predict(self.model, offer)
-        choice.add_evenly(offer.eligible, self.epsilon, out)
-        choice.add_to_best(self.model.means, offer.eligible, 1 - self.epsilon, out)
+        epsilon = _scheduled(self.epsilon, -self.decay, offer)
+        choice.add_evenly(offer.eligible, epsilon, out)
+        choice.add_to_best(self.model.means, offer.eligible, 1 - epsilon, out)
 
     @kernel
     def draw(self, offer: Offer, rng: Generator) -> int:
-        if rng.random() < self.epsilon:
+        if rng.random() < _scheduled(self.epsilon, -self.decay, offer):
             return choice.draw_evenly(offer.eligible, rng)
         predict(self.model, offer)
         return choice.draw_best(self.model.means, offer.eligible, rng)
+
+    @kernel
+    def update(self, offer: Offer, action: int, reward: float, propensity: float) -> None:
+        learn(self.model, offer, action, reward, 1.0)
+
+
+class Boltzmann(NamedTuple):
+    """Chances in proportion to exp(mean * t^decay / temperature)."""
+
+    model: Model
+    temperature: float
+    decay: float
+
+    @kernel
+    def probabilities(self, offer: Offer, out: Floats) -> None:
+        predict(self.model, offer)
+        sharpness = _scheduled(1 / self.temperature, self.decay, offer)
+        choice.write_softmax(self.model.means, offer.eligible, sharpness, out)
+
+    @kernel
+    def update(self, offer: Offer, action: int, reward: float, propensity: float) -> None:
+        learn(self.model, offer, action, reward, 1.0)
+
+
+class InverseGap(NamedTuple):
+    """An action `gap` behind the best has chance 1 / (K + gamma * t^growth * gap)."""
+
+    model: Model
+    gamma: float
+    growth: float
+
+    @kernel
+    def probabilities(self, offer: Offer, out: Floats) -> None:
+        predict(self.model, offer)
+        gamma = _scheduled(self.gamma, self.growth, offer)
+        choice.write_inverse_gaps(self.model.means, offer.eligible, gamma, out)
 
     @kernel
     def update(self, offer: Offer, action: int, reward: float, propensity: float) -> None:
@@ -114,19 +158,9 @@ class Sampling(NamedTuple):
         learn(self.model, offer, action, reward, 1.0)
 
 
-class Balanced(NamedTuple):
-    """A rule whose model weighs each round by 1 / max(gamma, propensity).
+def upper_bound(model: UncertainModel, alpha: float, actions: int) -> UpperBound:
+    return UpperBound(model, alpha, aligned_zeros(actions) + 1, aligned_zeros(actions))
 
-    After Dimakopoulou, Zhou, Athey and Imbens (2019). It has no `draw`: it needs the propensity.
-    """
 
-    rule: Epsilon | UpperBound | Sampling
-    gamma: float
-
-    @kernel
-    def probabilities(self, offer: Offer, out: Floats) -> None:
-        probabilities(self.rule, offer, out)
-
-    @kernel
-    def update(self, offer: Offer, action: int, reward: float, propensity: float) -> None:
-        learn(self.rule.model, offer, action, reward, 1 / max(self.gamma, propensity))
+def sampling(model: UncertainModel, alpha: float, actions: int) -> Sampling:
+    return Sampling(model, alpha, aligned_zeros(actions), aligned_zeros(actions))

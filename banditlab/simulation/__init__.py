@@ -1,5 +1,7 @@
 """The round loop, and runs of it."""
 
+from banditlab.simulation.checking import check_policy
 from banditlab.simulation.online import Simulation, simulate
+from banditlab.simulation.replaying import Replay, replay
 
-__all__ = ["Simulation", "simulate"]
+__all__ = ["Replay", "Simulation", "check_policy", "replay", "simulate"]

@@ -1,6 +1,6 @@
 """The loops over rounds. Each is plain Python that is compiled for any learner that allows it.
 
-They own eligibility, batching, delay and regret. Each returns the index of the first round in
+They own eligibility, floors, batching, delay and regret. Each returns the index of the first row in
 which the learner gave no valid answer, or FINE. The loops call the learner themselves, because
 Numba optimises a method again for every function that stands between it and Python.
 """
@@ -8,12 +8,13 @@ Numba optimises a method again for every function that stands between it and Pyt
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.compiled import cached_kernel, inlined
 from banditlab.policies.base import NO_DRAW, Learner, Offer, draw, probabilities, update
-from banditlab.policies.choice import add_evenly
+from banditlab.policies.choice import add_evenly, count_eligible, draw_evenly
 
 FINE = -1
 SUM_TOLERANCE = 1e-6
@@ -32,6 +33,12 @@ class Payoffs(NamedTuple):
     best: Floats
     rewards: Floats
     noise: Floats
+    logged: Ints = np.empty(0, np.int64)  # in a replay, the only action whose reward is known
+
+
+class Limits(NamedTuple):
+    floor: float
+    strict: bool  # whether probability on an action that is not eligible is a fault
 
 
 class Decisions(NamedTuple):
@@ -63,20 +70,30 @@ def _clear(out: Floats) -> None:
 
 
 @cached_kernel
-def _restrict(chances: Floats, eligible: Bools) -> bool:
-    """Move all probability to the eligible actions, and say whether it was valid to begin with."""
+def _restrict(chances: Floats, eligible: Bools, limits: Limits) -> bool:
+    """Move all probability to the eligible actions, mix in the floor, and say if it was valid."""
     total = kept = least = 0.0
     for action in range(len(chances)):
         total += chances[action]
         kept += chances[action] * eligible[action]
         least = min(least, chances[action])
-    if not abs(total - 1) <= SUM_TOLERANCE or least < 0:
+    if not abs(total - 1) <= SUM_TOLERANCE or least < 0 or (limits.strict and kept < total):
         return False
     for action in range(len(chances)):
         chances[action] = chances[action] / kept if eligible[action] and kept > 0 else 0.0
     if kept == 0:
         add_evenly(eligible, 1.0, chances)
+    if limits.floor:
+        share = max(1 - limits.floor * count_eligible(eligible), 0.0)
+        for action in range(len(chances)):
+            chances[action] = share * chances[action] + limits.floor * eligible[action]
     return True
+
+
+@cached_kernel
+def _draw_floor(action: int, eligible: Bools, floor: float, rng: Generator) -> int:
+    is_replaced = rng.random() < floor * count_eligible(eligible)
+    return draw_evenly(eligible, rng) if is_replaced else action
 
 
 @cached_kernel
@@ -97,6 +114,7 @@ def play(
     payoffs: Payoffs,
     first_round: int,
     learning: bool,
+    limits: Limits,
     queue: Queue,
     rng: Generator,
     record: bool,
@@ -104,21 +122,30 @@ def play(
     chances: Floats,
     regrets: Floats,
 ) -> int:
-    """Decide, earn and learn, round by round. `regrets` is cumulative within the block."""
+    """Decide, earn and learn, round by round. `regrets` is cumulative within the block.
+
+    In a replay, a row whose logged action is not the learner's is no round: its action is NO_DRAW.
+    """
+    skipped = 0
     regret, slots, held = 0.0, queue.batch + queue.delay, queue.decisions
     for row in range(len(regrets)):
-        round_ = first_round + row if learning else first_round
+        round_ = first_round + row - skipped if learning else first_round
         offer, out = offer_at(offers, row, round_), chances[row if record else 0]
         action, propensity = draw(learner, offer, rng), math.nan
         drawn = 0 <= action < len(out) and offer.eligible[action]
+        if drawn and limits.floor:
+            action = _draw_floor(action, offer.eligible, limits.floor, rng)
         if record or not drawn:  # finding them uses no randomness, so a log never changes a run
             _clear(out)
             probabilities(learner, offer, out)
-            if not _restrict(out, offer.eligible) or (drawn and out[action] == 0):
+            if not _restrict(out, offer.eligible, limits) or (drawn and out[action] == 0):
                 return row
         if not drawn:
             action = sample(out, rng.random())
             propensity = out[action]
+        if len(payoffs.logged) and action != payoffs.logged[row]:
+            decisions.actions[row], decisions.rewards[row], skipped = NO_DRAW, 0.0, skipped + 1
+            continue
         reward = payoffs.rewards[row, action] + payoffs.noise[row]
         regret += payoffs.best[row] - payoffs.means[row, action]
         decisions.actions[row], decisions.rewards[row], regrets[row] = action, reward, regret
@@ -163,11 +190,11 @@ def teach(learner: Learner, offers: Offers, first_round: int, decisions: Decisio
     return FINE
 
 
-def survey(learner: Learner, offers: Offers, round_: int, chances: Floats) -> int:
+def survey(learner: Learner, offers: Offers, round_: int, limits: Limits, chances: Floats) -> int:
     """Find what the learner, as it stands, would do with each offer. `chances` holds zeros."""
     for row in range(len(chances)):
         offer = offer_at(offers, row, round_)
         probabilities(learner, offer, chances[row])
-        if not _restrict(chances[row], offer.eligible):
+        if not _restrict(chances[row], offer.eligible, limits):
             return row
     return FINE

@@ -1,7 +1,7 @@
 """Policies play an environment, each replication on common draws."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
-from banditlab.core.compiled import is_compiled
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
 from banditlab.core.settings import Count, Natural, Replications, Settings, refuse_repeated_names
@@ -17,12 +16,13 @@ from banditlab.core.statistics import std_error_of_mean
 from banditlab.environments import Environment
 from banditlab.logs import Log
 from banditlab.policies import Policy, Problem
-from banditlab.simulation.player import Feedback, Player
+from banditlab.simulation.player import Feedback, Player, useful_jobs
 from banditlab.simulation.recording import record_log
 from banditlab.simulation.rounds import Rounds, draw_rounds, problem_of
+from banditlab.simulation.warm_start import logged_lessons, uniform_lessons
 
 CURVE_POINTS = 200
-TRUTH, ROUNDS, POLICY = range(3)  # a replication's random streams
+TRUTH, ROUNDS, POLICY, START, EARLIER, LATER = range(6)  # a replication's random streams
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Plan(Settings):
     replications: Replications
     seed: Natural
     feedback: Feedback
+    warm_start: Natural | Log = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,13 +52,31 @@ class Plan(Settings):
         )
 
     def open(self, replication: int) -> tuple[Problem, Iterator[Rounds]]:
-        truth, rng = (stream(self.seed, replication, part) for part in (TRUTH, ROUNDS))
+        # A log is of one world. Every replication then plays the first, which a log from the
+        # same seed describes, and on other rounds than those in that log.
+        world, part = (0, LATER) if isinstance(self.warm_start, Log) else (replication, ROUNDS)
+        truth, rng = stream(self.seed, world, TRUTH), stream(self.seed, replication, part)
         blocks = draw_rounds(self.environment, truth, rng, self.rounds)
         first = next(blocks)
-        return problem_of(first.offers), chain([first], blocks)
+        seed = int(stream(self.seed, replication, START).integers(2**32))
+        return replace(problem_of(first.offers), seed=seed), chain([first], blocks)
 
-    def player(self, policy: Policy, problem: Problem) -> Player:
-        return Player(policy, problem, self.feedback)
+    def players(
+        self, policies: Sequence[Policy], problem: Problem, replication: int
+    ) -> list[Player]:
+        """Each policy as it stands before the first round."""
+        players = [Player(policy, problem, self.feedback) for policy in policies]
+        if isinstance(self.warm_start, Log):
+            lessons = logged_lessons(self.warm_start, self.environment, problem)
+        elif self.warm_start:
+            truth, rng = (stream(self.seed, replication, part) for part in (TRUTH, EARLIER))
+            lessons = uniform_lessons(self.warm_start, self.environment, truth, rng)
+        else:
+            return players
+        for offers, decisions in lessons:
+            for player in players:
+                player.teach(offers, decisions)
+        return players
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +129,7 @@ class Simulation:
             )
         with one_blas_thread():
             problem, blocks = plan.open(replication)
-            player = plan.player(plan.policies[plan.names.index(name)], problem)
+            [player] = plan.players([plan.policies[plan.names.index(name)]], problem, replication)
             rng = stream(plan.seed, replication, POLICY)
             return record_log(plan.environment, player, blocks, plan.rounds, rng, learning=True)
 
@@ -127,18 +146,21 @@ def simulate(
     seed: int = 0,
     batch: int = 1,
     delay: int = 0,
+    warm_start: int | Log = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Simulation:
     """Play each policy for `rounds` rounds in `replications` fresh draws of the environment.
 
+    Policies first learn from `warm_start`: a log, or so many uniformly random rounds.
     A policy's numbers depend on the seed, but not on `n_jobs` or on the other policies.
     """
     several = tuple(policies) if isinstance(policies, Sequence) else (policies,)
-    plan = Plan(environment, several, rounds, replications, seed, Feedback(batch, delay))
+    plan = Plan(
+        environment, several, rounds, replications, seed, Feedback(batch, delay), warm_start
+    )
     problem, _ = plan.open(0)
-    if not all(is_compiled(policy.start(problem)) for policy in plan.policies):
-        n_jobs = 1  # plain Python holds the interpreter's lock, so threads would only queue
+    n_jobs = useful_jobs(plan.policies, problem, n_jobs)
     results = spread_jobs(
         lambda index, advance: _replicate(plan, index, advance), plan.replications, n_jobs, progress
     )
@@ -148,7 +170,7 @@ def simulate(
 
 def _replicate(plan: Plan, replication: int, advance: Advance) -> tuple[Floats, Floats]:
     problem, blocks = plan.open(replication)
-    players = [plan.player(policy, problem) for policy in plan.policies]
+    players = plan.players(plan.policies, problem, replication)
     streams = [stream(plan.seed, replication, POLICY) for _ in players]
     curves = np.empty((len(players), len(plan.checkpoints)))
     regrets, rewards = np.zeros((2, len(players)))

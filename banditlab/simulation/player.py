@@ -1,19 +1,21 @@
 """One run of one policy: its learner, its randomness, and the loops that drive it."""
 
+from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from banditlab.core.arrays import Floats
-from banditlab.core.compiled import specialised
+from banditlab.core.arrays import Bools, Floats
+from banditlab.core.compiled import is_compiled, specialised
 from banditlab.core.errors import InputError
 from banditlab.core.settings import Range, Settings
 from banditlab.policies.base import NO_DRAW, Policy, Problem
+from banditlab.policies.refitted import Refitted
 from banditlab.simulation import loops
-from banditlab.simulation.loops import Decisions, Offers, Queue
+from banditlab.simulation.loops import Decisions, Limits, Offers, Payoffs, Queue
 from banditlab.simulation.rounds import Rounds, problem_of
 
 LONGEST_WAIT = 1_000_000  # rounds
@@ -37,11 +39,32 @@ class Played(NamedTuple):
 
 
 class Player:
-    def __init__(self, policy: Policy, problem: Problem, feedback: Feedback = AT_ONCE) -> None:
-        self.name, self.problem = policy.name, problem
-        self.learner = policy.start(problem)
+    """Blind to the context's last `hidden` columns. If `strict`, it must heed eligibility."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        problem: Problem,
+        feedback: Feedback = AT_ONCE,
+        *,
+        hidden: int = 0,
+        strict: bool = False,
+    ) -> None:
+        self.name, self.policy, self.problem = policy.name, policy, problem
+        if policy.floor * problem.actions > 1 + 1e-12:
+            raise InputError(
+                f"Policy {self.name!r} has floor={policy.floor}, but with {problem.actions:,} "
+                f"actions it can be at most {1 / problem.actions:.4g}."
+            )
+        self._seen = replace(problem, features=problem.features - hidden)
+        self.learner = policy.start(self._seen)
+        for name in ("probabilities", "update"):
+            if not hasattr(self.learner, name):
+                kind = type(self.learner).__name__
+                raise InputError(f"Policy {self.name!r} started a {kind}, which has no {name}().")
         self.rounds_seen = 0
-        self._queue = _empty_queue(problem, feedback)
+        self._limits = Limits(policy.floor, strict)
+        self._queue = _empty_queue(self._seen, feedback)
         self._play = specialised(loops.play, self.learner)
 
     def copy(self) -> Self:
@@ -52,52 +75,91 @@ class Player:
         self, rounds: Rounds, rng: Generator, *, learning: bool = True, record: bool = False
     ) -> Played:
         """Play a block. With `record`, keep the probabilities and the propensities too."""
-        size = len(rounds)
+        played = self._run(rounds.offers, rounds.payoffs, rng, learning, record)
+        if record:
+            actions, _, propensities = played.decisions
+            propensities[:] = played.chances[np.arange(len(rounds)), actions]
+        self.rounds_seen += len(rounds) * learning
+        return played
+
+    def replay(self, offers: Offers, logged: Decisions, rng: Generator) -> Bools:
+        """Learn from the rows in which the learner picks the logged action, and say which."""
+        nothing = np.zeros((len(logged.actions), self.problem.actions))
+        payoffs = Payoffs(nothing, np.zeros(len(nothing)), nothing, logged.rewards, logged.actions)
+        kept: Bools = self._run(offers, payoffs, rng, True, False).decisions.actions != NO_DRAW
+        self.rounds_seen += int(kept.sum())
+        return kept
+
+    def teach(self, offers: Offers, decisions: Decisions) -> None:
+        """Learn from logged decisions."""
+        self._check_rewards(decisions.rewards)
+        if self.policy.needs_propensities and np.isnan(decisions.propensities).any():
+            raise InputError(f"Policy {self.name!r} cannot learn from a log without propensities.")
+        teach = specialised(loops.teach, self.learner)
+        teach(self.learner, self._admit(offers), self.rounds_seen, decisions)
+        self.rounds_seen += len(decisions.actions)
+
+    def survey(self, offers: Offers) -> Floats:
+        """The probabilities of the policy as it stands, offers x actions."""
+        chances = np.zeros((len(offers.contexts), self.problem.actions))
+        survey = specialised(loops.survey, self.learner)
+        fault = survey(self.learner, self._admit(offers), self.rounds_seen, self._limits, chances)
+        if fault != loops.FINE:
+            raise self._fault(self.rounds_seen, chances[fault], offers, fault)
+        return chances
+
+    def _run(
+        self, offers: Offers, payoffs: Payoffs, rng: Generator, learning: bool, record: bool
+    ) -> Played:
+        size = len(offers.contexts)
         played = Played(
             Decisions(np.empty(size, np.int64), np.empty(size), np.empty(size)),
             np.empty((size if record else 1, self.problem.actions)),
             np.empty(size),
         )
-        self._check_shape(rounds.offers)
-        setting = (self.rounds_seen, learning, self._queue, rng, record)
-        fault = self._play(self.learner, rounds.offers, rounds.payoffs, *setting, *played)
+        setting = (self.rounds_seen, learning, self._limits, self._queue, rng, record)
+        fault = self._play(self.learner, self._admit(offers), payoffs, *setting, *played)
+        if learning:
+            self._check_rewards(played.decisions.rewards[: size if fault == loops.FINE else fault])
         if fault != loops.FINE:
-            raise self._fault(self.rounds_seen + fault, played.chances[fault if record else 0])
-        if record:
-            actions, _, propensities = played.decisions
-            propensities[:] = played.chances[np.arange(size), actions]
-        self.rounds_seen += size * learning
+            done = learning * int((played.decisions.actions[:fault] != NO_DRAW).sum())
+            chances = played.chances[fault if record else 0]
+            raise self._fault(self.rounds_seen + done, chances, offers, fault)
         return played
 
-    def teach(self, offers: Offers, decisions: Decisions) -> None:
-        """Learn from logged decisions."""
-        self._check_shape(offers)
-        specialised(loops.teach, self.learner)(self.learner, offers, self.rounds_seen, decisions)
-        self.rounds_seen += len(decisions.actions)
-
-    def survey(self, offers: Offers) -> Floats:
-        """The probabilities of the policy as it stands, offers x actions."""
-        self._check_shape(offers)
-        chances = np.zeros((len(offers.contexts), self.problem.actions))
-        survey = specialised(loops.survey, self.learner)
-        if (fault := survey(self.learner, offers, self.rounds_seen, chances)) != loops.FINE:
-            raise self._fault(self.rounds_seen, chances[fault])
-        return chances
-
-    def _check_shape(self, offers: Offers) -> None:
+    def _admit(self, offers: Offers) -> Offers:
         if (given := problem_of(offers)) != self.problem:
             raise InputError(f"Policy {self.name!r} began with {self.problem} and met {given}.")
+        if self._seen != self.problem:
+            offers = offers._replace(contexts=offers.contexts[:, : self._seen.features].copy())
+        if isinstance(model := getattr(self.learner, "model", None), Refitted):
+            model.preview(offers.contexts, offers.action_features)
+        return offers
 
-    def _fault(self, round_: int, chances: Floats) -> InputError:
+    def _check_rewards(self, rewards: Floats) -> None:
+        if self.policy.needs_unit_rewards and len(odd := rewards[(rewards < 0) | (rewards > 1)]):
+            raise InputError(
+                f"Policy {self.name!r} needs rewards from 0 to 1, and met {odd[0]:.4g}. "
+                "Use a world of clicks, such as logistic, or another policy."
+            )
+
+    def _fault(self, round_: int, chances: Floats, offers: Offers, row: int) -> InputError:
         if not np.isfinite(chances).all():
             problem = "gave a probability of NaN or infinity"
         elif chances.min() < 0:
             problem = f"gave a negative probability ({chances.min():.6g})"
         elif abs(chances.sum() - 1) > loops.SUM_TOLERANCE:
             problem = f"gave probabilities that sum to {chances.sum():.7g}, not 1,"
+        elif chances[~loops.offer_at(offers, row, round_).eligible].any():
+            problem = "gave probability to an action that was not eligible"
         else:
             problem = "drew an action to which it gives no probability"
         return InputError(f"Policy {self.name!r} {problem} in round {round_ + 1:,}.")
+
+
+def useful_jobs(policies: Iterable[Policy], problem: Problem, n_jobs: int | None) -> int | None:
+    """Plain Python holds the interpreter's lock, so its threads would only queue."""
+    return n_jobs if all(is_compiled(policy.start(problem)) for policy in policies) else 1
 
 
 def _empty_queue(problem: Problem, feedback: Feedback) -> Queue:

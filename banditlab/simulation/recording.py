@@ -26,6 +26,7 @@ def record_log(
     """The log of `player` on `blocks`, which hold `rows` rounds in all."""
     columns: dict[str, NDArray[Any]] = {}
     start, fixed_features = 0, None
+    shown = player.problem.features - environment.hidden_features()
     for rounds in blocks:
         played = player.play(rounds, rng, learning=learning, record=True)
         block, features = rounds.block, rounds.block.action_features
@@ -36,7 +37,7 @@ def record_log(
             "reward": played.decisions.rewards,
             "propensity": played.decisions.propensities,
             "logging_probabilities": played.chances,
-            "context": rounds.offers.contexts,
+            "context": rounds.offers.contexts[:, :shown],
             "eligible": block.eligible,
             "candidate_features": features,
             "user_id": block.users,
@@ -53,5 +54,5 @@ def record_log(
         roles["action"] = pd.Categorical.from_codes(columns["action"], pd.Index(ids))
         roles["actions"] = ids
     if (names := environment.feature_names()) is not None:
-        roles["context"] = pd.DataFrame(columns["context"], columns=list(names), copy=False)
+        roles["context"] = pd.DataFrame(columns["context"], columns=list(names)[:shown], copy=False)
     return Log(**roles, action_features=fixed_features, adaptive=learning)

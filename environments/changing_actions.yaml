@@ -1,0 +1,2 @@
+_target_: banditlab.environments.Linear
+availability: 0.5

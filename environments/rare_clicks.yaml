@@ -1,0 +1,2 @@
+_target_: banditlab.environments.Logistic
+offset: -5.8

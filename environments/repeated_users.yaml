@@ -1,0 +1,2 @@
+_target_: banditlab.environments.Logistic
+visits: 20

@@ -1,0 +1,4 @@
+_target_: banditlab.environments.Linear
+actions: 3
+features: 100
+relevant: 5

@@ -1,0 +1,2 @@
+_target_: banditlab.environments.Drifting
+abrupt: true

@@ -1,0 +1,2 @@
+_target_: banditlab.policies.Thompson
+shared: true

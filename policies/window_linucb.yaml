@@ -1,0 +1,2 @@
+_target_: banditlab.policies.LinUCB
+window: 500
