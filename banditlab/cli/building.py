@@ -6,6 +6,9 @@ from dataclasses import MISSING, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
 from banditlab.cli.command import Config
 from banditlab.cli.presets import FOLDERS
 from banditlab.core.errors import InputError, listed, suggestion
@@ -45,13 +48,28 @@ def build(node: Config, path: str, kind: type[T]) -> T:
     found = find_class(node, path)
     if not issubclass(found, kind):
         raise InputError(f"{path} names {found.__name__}, which is no {kind.__name__.lower()}.")
-    settings = {key: value for key, value in node.items() if key != "_target_"}
+    settings = {
+        key: _instantiated(value, f"{path}.{key}")
+        for key, value in node.items()
+        if key != "_target_"
+    }
     try:
         return found.from_keywords(settings)
     except SettingError as error:
         raise InputError(f"{path}.{error}") from None
     except TypeError as error:  # a setting without a default is missing, or a method is
         raise InputError(f"{path}: {error}.") from error
+
+
+def _instantiated(value: Any, path: str) -> Any:
+    """A setting may be an object with a `_target_` of its own, such as a scikit-learn model."""
+    if not (isinstance(value, dict) and "_target_" in value):
+        return value
+    try:
+        return instantiate(value, _convert_="all")
+    except InstantiationException as error:
+        cause = str(error.__cause__ or error).splitlines()[0]
+        raise InputError(f"{path} cannot be made: {cause}") from None
 
 
 def build_each(nodes: Config | None, path: str, kind: type[T]) -> list[T]:

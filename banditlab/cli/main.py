@@ -11,6 +11,9 @@ COMMANDS = {
     "simulate": "play policies against an environment, and compare their regret",
     "study": "measure the bias, error and coverage of estimators against a known truth",
     "evaluate": "say from a log whether another policy would have done better",
+    "replay": "run learning policies on a log, as if they had been online",
+    "new": "write the starting files for a policy, environment or estimator of your own",
+    "check": "test that a policy keeps the rules of the interface",
 }
 HELP_FLAGS = {"-h", "--help"}
 INTERRUPTED = 130

@@ -67,6 +67,24 @@ def plain_ticks(axis: Any) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
 
 
+def draw_curves(figure: Figure, curves: pd.DataFrame, y: str) -> Axes:
+    """A measure over the rounds, one line a policy, with 95% bands."""
+    axes, looks = figure.subplots(), styles(curves["policy"])
+    for name, look in looks.items():
+        curve = curves[curves["policy"] == name]
+        rounds, reach = curve["round"], _reach(curve, y)
+        axes.plot(rounds, curve[y], color=look["color"], linestyle=look["linestyle"])
+        axes.fill_between(
+            rounds, curve[y] - reach, curve[y] + reach, color=look["color"], alpha=0.2, lw=0
+        )
+    axes.set(xlabel="round", xlim=(0, curves["round"].max()))
+    axes.locator_params("x", nbins=5)
+    plain_ticks(axes.xaxis)
+    plain_ticks(axes.yaxis)
+    add_legend(figure, looks, marker="")
+    return axes
+
+
 def draw_measure(
     axes: Axes, table: pd.DataFrame, x: str, y: str, series: str, looks: dict[str, dict[str, Any]]
 ) -> None:

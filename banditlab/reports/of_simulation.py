@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from banditlab.core.errors import counted
 from banditlab.reports.document import Report, Section, shown
-from banditlab.reports.drawing import REACH, add_legend, plain_ticks, styles
+from banditlab.reports.drawing import draw_curves
 from banditlab.simulation import Simulation
 
 
@@ -33,17 +33,4 @@ def report_simulation(run: Simulation) -> Report:
 
 
 def draw_regret(figure: Figure, run: Simulation) -> None:
-    axes, looks = figure.subplots(), styles(run.plan.names)
-    for name, look in looks.items():
-        curve = run.curves[run.curves["policy"] == name]
-        rounds, regret = curve["round"], curve["regret"]
-        reach = REACH * curve["regret_std_error"]
-        axes.plot(rounds, regret, color=look["color"], linestyle=look["linestyle"])
-        axes.fill_between(
-            rounds, regret - reach, regret + reach, color=look["color"], alpha=0.2, lw=0
-        )
-    axes.set(xlabel="round", ylabel="cumulative regret", xlim=(0, run.plan.rounds), ylim=(0, None))
-    axes.locator_params("x", nbins=5)
-    plain_ticks(axes.xaxis)
-    plain_ticks(axes.yaxis)
-    add_legend(figure, looks, marker="")
+    draw_curves(figure, run.curves, "regret").set(ylabel="cumulative regret", ylim=(0, None))

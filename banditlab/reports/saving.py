@@ -12,12 +12,14 @@ from banditlab.reports.document import Report
 from banditlab.reports.files import write_report
 from banditlab.reports.folder import publishing
 from banditlab.reports.of_evaluation import report_evaluation
+from banditlab.reports.of_replay import report_replay
 from banditlab.reports.of_simulation import report_simulation
 from banditlab.reports.of_study import report_study
-from banditlab.simulation import Simulation
+from banditlab.simulation import Replay, Simulation
 
 REPORTERS: dict[type, Callable[[Any], Report]] = {
     Simulation: report_simulation,
+    Replay: report_replay,
     Study: report_study,
     Evaluation: report_evaluation,
 }

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 from banditlab.cli.building import build, build_each
@@ -11,7 +11,7 @@ from banditlab.cli.running import run
 from banditlab.core.parallel import Progress
 from banditlab.core.settings import checked
 from banditlab.environments import Environment
-from banditlab.logs import write_log
+from banditlab.logs import read_log, write_log
 from banditlab.policies import Policy
 from banditlab.reports.of_simulation import report_simulation
 from banditlab.reports.of_sweep import Columns
@@ -24,14 +24,27 @@ KEYWORDS = {k: v for k, v in (simulate.__kwdefaults__ or {}).items() if k != "pr
 
 def _run(config: Config, progress: Progress) -> Outcome:
     log = checked("log", config["log"], LogFormat)
+    world = build(config["environments"], "environments", Environment)
     result = simulate(
-        build(config["environments"], "environments", Environment),
+        world,
         build_each(config.get("policies"), "policies", Policy),
-        **{key: config[key] for key in KEYWORDS},
+        **{key: config[key] for key in KEYWORDS} | {"warm_start": _warm_start(config, world)},
         progress=progress,
     )
     suffix = "csv" if log == "csv" else "parquet"
     return Outcome(report_simulation(result), partial(_write_logs, result, suffix) if log else None)
+
+
+def _warm_start(config: Config, world: Environment) -> Any:
+    if not isinstance(given := config["warm_start"], str):
+        return given
+    try:
+        return float(given)
+    except ValueError:
+        log = read_log(given)
+    # A table that does not mark its context has the world's features among its other columns.
+    names = world.feature_names() or ["x[0-9]*"]
+    return log if log.context.shape[1] else read_log(given, context=list(names))
 
 
 def _write_logs(result: Simulation, suffix: str, folder: Path) -> None:
@@ -49,7 +62,7 @@ main = partial(
             "policies": Group("policies", ["linucb", "thompson", "epsilon_greedy"]),
         },
         settings={key: Setting(default, int) for key, default in KEYWORDS.items()}
-        | {"log": Setting(False, LogFormat)},
+        | {"log": Setting(False, LogFormat), "warm_start": Setting(0, int | str)},
         run=_run,
         columns=Columns(["policy"], ["regret", "mean_reward"]),
     ),
