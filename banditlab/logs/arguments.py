@@ -127,10 +127,15 @@ def as_mask(eligible: Any) -> "csr_array[Any] | None":
     """`eligible` as a sparse mask, or None if it lists ids."""
     if _is_sparse(eligible):
         return _canonical(csr_array(eligible, dtype=bool))
-    first = eligible if hasattr(eligible, "shape") else eligible[0]
-    if np.asarray(first).dtype != bool:
-        return None
-    return csr_array(as_floats("eligible", eligible, 2) > 0 if first is not eligible else first)
+    if getattr(eligible, "ndim", 1) == 2:
+        cells = np.asarray(eligible)
+        is_mask = cells.dtype == bool or (
+            cells.dtype.kind in "iuf" and np.isin(cells, (0, 1)).all()
+        )
+        return csr_array(cells.astype(bool, copy=False)) if is_mask else None
+    first = np.asarray(next(iter(eligible)))
+    is_mask = first.dtype == bool and first.ndim == 1
+    return csr_array(as_floats("eligible", list(eligible), 2) > 0) if is_mask else None
 
 
 def as_id_lists(eligible: Any) -> tuple[list[int], list[Any]]:

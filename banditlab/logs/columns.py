@@ -115,14 +115,10 @@ class Columns:
         name = self.require(name)
         if (times := self.source.times(name)) is not None:
             return times if self._rows is None else gather(times, self._rows)
-        if self.source.date_format is None:
-            block, unread = self._floats([name])
-            if not unread:
-                return block[0]  # type: ignore[no-any-return]
+        may_be_numbers = "%" not in (self.source.date_format or "")
+        if may_be_numbers and (column := self.features([name])[name]).dtype == np.float64:
+            return column.to_numpy()
         cells = self.text(name)
-        values, bad = self._level_numbers(name, cells, {})
-        if not bad.any():
-            return gather(np.append(values, np.nan), cells.codes)
         with self._placing_doubts(name, cells):
             times = spelling.parse_times(list(cells.categories), self.source.date_format)
         mend = "Give its pattern, as in date_format=%d.%m.%Y, or leave it out with time=false."

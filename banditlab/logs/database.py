@@ -36,10 +36,8 @@ def identifier(name: str) -> str:
 
 
 def exact_path(path: Path) -> str:
-    """SQL for one file. DuckDB takes every path for a glob, and a backslash in one for a slash."""
-    name = str(path.absolute())
-    pattern = glob.escape(name)
-    return literal(pattern.replace("\\", "?") if pattern != name and os.sep == "/" else pattern)
+    """SQL for one file. DuckDB takes every path for a glob."""
+    return literal(glob.escape(str(path.absolute())))
 
 
 def first_line(error: Exception) -> str:
@@ -66,6 +64,7 @@ class Database:
                     "autoinstall_known_extensions": False,
                     "autoload_known_extensions": False,
                     "temp_directory": str(self.folder / "spill"),
+                    "disabled_optimizers": "common_subexpressions",  # quadratic in the columns
                     "threads": min(os.cpu_count() or 1, 4),
                 }
             )
@@ -73,6 +72,14 @@ class Database:
             megabytes = 256 + rows // 200_000 + 2 * width
             cursor.execute(f"SET memory_limit='{megabytes}MB'; SET enable_progress_bar=false")
             yield cursor
+
+    def reachable(self, path: Path) -> Path:
+        """DuckDB takes a backslash in a glob for a slash, so such a file is given another name."""
+        if os.sep == "\\" or "\\" not in str(path.absolute()):
+            return path
+        link = Path(tempfile.mkdtemp(dir=self.folder), "link")
+        link.symlink_to(path.absolute())
+        return link
 
     def close(self) -> None:
         self._connection = None

@@ -14,7 +14,6 @@ from banditlab.logs.files import (
     Places,
     open_bytes,
     read_head,
-    read_lines,
 )
 from banditlab.logs.options import SEPARATORS, ReadOptions
 
@@ -26,6 +25,7 @@ class Dialect:
     header_end: int  # the header's last line
     titles: int  # lines of text above the header
     has_decimal_commas: bool
+    pads_quotes: bool  # a space before an opening quote, which DuckDB reads wrongly
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
@@ -70,29 +70,32 @@ def _try_separator(
     is_wordy = not any(name.lstrip("-")[:1].isdigit() for name in names) or not titles
     evenness = sum(len(row) == len(names) for row in body) / max(len(body), 1)
     fit = (_span(header) > 1, is_wordy, evenness - titles / (len(rows) + 1), len(names))
-    return fit, Dialect(separator, names, header_end, titles, has_commas and not has_points)
+    pads_quotes = any(f'{separator} "' in line for line in head)
+    decimal_commas = has_commas and not has_points
+    return fit, Dialect(separator, names, header_end, titles, decimal_commas, pads_quotes)
 
 
-def count_lines(path: Path) -> int:
-    """The number of the last line that is not empty. This also proves a gzip file whole."""
+def count_lines(path: Path) -> tuple[int, bool]:
+    """The number of the last line that is not empty, and whether a line break ends it.
+
+    This also proves a gzip file whole, which DuckDB does not.
+    """
     breaks, trailing = 0, 0
     with open_bytes(path) as file:
         while block := file.read(2**22):
             breaks += block.count(b"\n")
             kept = len(block.rstrip(b"\r\n"))
             trailing = block.count(b"\n", kept) + (0 if kept else trailing)
-    return breaks - trailing + 1
+    return breaks - trailing + 1, trailing > 0
 
 
-def read_rows(
-    path: Path, dialect: Dialect, options: ReadOptions, places: Places
-) -> Iterator[list[str]]:
+def read_rows(path: Path, dialect: Dialect, places: Places) -> Iterator[list[str]]:
     """The rows below the header, with the line of each, or its fault, put in `places`."""
     last_line = ""
 
     def lines() -> Iterator[str]:
         nonlocal last_line
-        for number, last_line in enumerate(read_lines(path, options.encoding), 1):
+        for number, last_line in enumerate(places.lines(path), 1):
             yield last_line if number > dialect.header_end else "\n"
 
     reader, width = _reader(lines(), dialect.separator, strict=True), len(dialect.names)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.logs.features import Features, FeatureTable
-from banditlab.logs.files import BadLineError, Places, read_lines
+from banditlab.logs.files import BadLineError, Places
 from banditlab.logs.layout import Layout, context_column
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.rows import categorical, frame_over, sparse_rows, take_rows, with_levels
@@ -91,7 +91,7 @@ class Events:
         self._are_named = True
         self.without_chances = 0
         for path in paths:
-            for line, record in records(read_lines(path, options.encoding)):
+            for line, record in records(self.places.lines(path)):
                 try:
                     self._add(parse(record))
                     self.places.add(path, line)

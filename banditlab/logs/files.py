@@ -14,9 +14,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-from banditlab.core.errors import InputError, counted
+from banditlab.core.errors import InputError, counted, listed
 from banditlab.logs.options import ReadOptions
-from banditlab.logs.spelling import natural_order
 
 LONGEST_LINE = 2**24  # characters
 DEEPEST_NESTING = 32
@@ -54,7 +53,8 @@ def _matches(pattern: str) -> list[Path]:
         example = Path(pattern) / "*.csv"
         raise InputError(f"{pattern} is a folder. Name its files with a glob, as in {example}.")
     found = glob.glob(expanded, recursive=True)  # noqa: PTH207 (patterns may be absolute)
-    if paths := [Path(name) for name in natural_order(found) if Path(name).is_file()]:
+    found.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    if paths := [Path(name) for name in found if Path(name).is_file()]:
         return paths
     if found:
         raise InputError(f"{pattern} is not a plain file. Save the data in one.")
@@ -140,7 +140,19 @@ class Places:
         self._starts: list[int] = []
         self._runs: list[tuple[Path, int]] = []
         self._skipped: dict[str, tuple[int, str]] = {}
+        self._encoding = options.encoding
+        self._open_ends: list[str] = []
         self._faults, self._first_fault = 0, ""
+
+    def lines(self, path: Path) -> Iterator[str]:
+        line = "\n"
+        for line in read_lines(path, self._encoding):
+            yield line
+        if line.strip() and not line.endswith(("\n", "\r", "}", "]", '"')):
+            self.note_open_end(path)
+
+    def note_open_end(self, path: Path) -> None:
+        self._open_ends.append(path.name)
 
     def add(self, path: Path, line: int, rows: int = 1) -> None:
         run = (path, line - self.rows)
@@ -171,7 +183,9 @@ class Places:
 
     def refuse_faults(self) -> None:
         if self._faults:
-            count = counted(self._faults, "bad line") + (" or more" if self._faults >= 1000 else "")
+            count = counted(self._faults, "bad record") + (
+                " or more" if self._faults >= 1000 else ""
+            )
             raise InputError(
                 f"{self._first_fault} Mend the file, or drop the {count} with bad_lines=drop."
             )
@@ -182,7 +196,13 @@ class Places:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(
+        notes = [
             f"Skipped {counted(count, 'record')} {reason}, first at {first}."
             for reason, (count, first) in self._skipped.items()
-        )
+        ]
+        if self._open_ends:
+            notes.append(
+                f"No line break ends {listed(self._open_ends)}. If it was cut off, its last value "
+                "may be short."
+            )
+        return tuple(notes)

@@ -1,6 +1,7 @@
 """Warnings about columns that may not be what the user took them for."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from banditlab.core.errors import counted
 from banditlab.logs.columns import Columns
 from banditlab.logs.rows import flagged
-from banditlab.logs.spelling import header_key, parse_numbers
+from banditlab.logs.spelling import header_key
 
 SAMPLE_ROWS = 200_000
 
@@ -34,9 +35,23 @@ def repeating_users(table: Columns, names: Iterable[str]) -> Iterator[str]:
                 )
 
 
+def lookalike_actions(actions: Iterable[object]) -> Iterator[str]:
+    """Ids are compared exactly, so a slip of case, spacing or accents makes a second action."""
+    seen: dict[str, str] = {}
+    for action in map(str, actions):
+        key = unicodedata.normalize("NFKC", action).casefold().strip().rstrip(".")
+        if (twin := seen.setdefault(key, action)) != action:
+            yield (
+                f"The actions {twin!a:.60} and {action!a:.60} look alike, but are counted as two. "
+                "If they are one, spell them the same."
+            )
+            return
+
+
 def spoilt_numbers(table: Columns, name: str, cells: pd.Categorical) -> Iterator[str]:
     """A feature that is mostly numbers has become categories because of a few cells."""
-    _, is_text = parse_numbers(list(cells.categories[:10_000]), ".", {})
+    levels = pd.Series(cells.categories).str.replace(",", ".")
+    is_text = pd.to_numeric(levels, errors="coerce").isna().to_numpy()
     if 0 < is_text.sum() <= 3 and len(is_text) >= 4 * is_text.sum():
         codes = np.flatnonzero(is_text)
         count, first = flagged(len(cells), lambda rows: np.isin(cells.codes[rows], codes))

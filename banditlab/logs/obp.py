@@ -24,7 +24,7 @@ _COLUMNS = {"action": "action", "reward": "reward", "pscore": "propensity", "pos
 
 def is_open_bandit(table: Columns) -> bool:
     return (
-        METADATA not in table.names
+        not table.find(METADATA)
         and bool(table.with_prefix("user_feature_"))
         and all(map(table.find, ("item_id", "position", "click")))
         and any(map(table.find, _PROPENSITIES))

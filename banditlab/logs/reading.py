@@ -42,6 +42,8 @@ def read_log(source: Any, **keywords: Any) -> Log:
         if options.action_features is None and (items := obp.item_file(paths)):
             layout.item_file = read_table(items)
             layout.notes.append(f"Took the items and their features from {items}.")
+        elif not options.actions and options.action_features is None:
+            layout.notes.append("Without an item_context.csv, only the logged items are known.")
     if options.action_features is not None and options.action_features is not False:
         layout.item_file = read_table(_with_ids(options.action_features), **_spelling(options))
     try:
@@ -99,9 +101,8 @@ def _open(source: Any, options: ReadOptions) -> tuple[Columns, Layout, list[Path
         owner = paths[0] if paths else "The table"
         raise InputError(" ".join([f"{owner} has no rows.", *opened.notes]))
     opened.decimal, opened.date_format = options.decimal_mark, options.date_format
-    if METADATA in opened.names:
-        return *stored_layout(Columns(opened)), paths
-    return Columns(opened), layout, paths
+    table = Columns(opened)
+    return (*stored_layout(table), paths) if table.find(METADATA) else (table, layout, paths)
 
 
 def _with_ids(items: Any) -> Any:

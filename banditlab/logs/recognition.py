@@ -61,19 +61,22 @@ def _recognise(path: Path, encoding: str | None) -> str:
         return "yahoo_r6"
     if _VW_START.match(text) or any(_label(line) for line in head[:20] if " |" in line):
         return _kind_of_vw(head)
-    return "jsonl" if name.endswith((".jsonl", ".ndjson")) else "csv"
+    return "jsonl" if name.endswith((".json", ".jsonl", ".ndjson")) else "csv"
 
 
 def _kind_of_json(path: Path, text: str) -> str:
-    if _DSJSON.search(text):
-        return "dsjson"
-    if text.startswith("{") and _OBP.search(text) and not re.search(r"\}\s*\n\s*\{", text):
+    is_dsjson = bool(_DSJSON.search(text))
+    has_lines = re.search(r"\}\s*\n\s*\{", text)
+    if text.startswith("{") and _OBP.search(text) and not (is_dsjson or has_lines):
         return "obp_dict"
-    if re.match(r"\[|\{\s*\n", text):
+    # A checkpoint of DSJSON starts with a bracket too, but holds no event.
+    first = text.partition("\n")[0].strip()
+    is_array = first.startswith("[") and not (is_dsjson and not _DSJSON.search(first))
+    if is_array or first in ("[", "{"):
         raise InputError(
             f"{path} is one JSON document. Save the log as JSON Lines, with one object a line."
         )
-    return "jsonl"
+    return "dsjson" if is_dsjson else "jsonl"
 
 
 def _label(line: str) -> str | None:

@@ -5,6 +5,7 @@ settle what one cell leaves open.
 """
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -29,7 +30,9 @@ _GROUPED = {
 }
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d*)?")
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
-_YEAR_LAST = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})(?!\d)")
+_CURRENCY = re.compile("[$€£¥₹]")
+_LEDGER_MINUS = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
+_YEAR_LAST = re.compile(r"(?<![\d.:/-])(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})(?!\d)")
 _FULL_DATE = re.compile(r"\d{4}.*\d|\d.*\d{4}|\d+[ ./-]\w+[ ./-]\d\d")
 
 
@@ -63,8 +66,12 @@ def natural_order(ids: Iterable[str]) -> list[str]:
 
 
 def guard_cell(text: str) -> str:
-    """`text` for a CSV cell, behind an apostrophe if a spreadsheet would run it as a formula."""
-    is_risky = text.startswith(("=", "+", "-", "@", "'")) or text[:1].isspace()
+    """`text` for a CSV cell, behind an apostrophe if a spreadsheet would run it as a formula.
+
+    So that dropping one leading apostrophe gives any text back, text that starts with one, or has
+    spaces at either end, is guarded too.
+    """
+    is_risky = text.startswith(("=", "+", "-", "@", "'")) or text != text.strip()
     is_number = text[-1:].isdigit() and _NUMBER.fullmatch(text)
     return f"'{text}" if is_risky and not is_number else text
 
@@ -77,7 +84,9 @@ def parse_numbers(
     `decimal` is the mark that the user declared. `commas_seen` says that other columns of the
     file have decimal commas, which puts 1.234 in doubt.
     """
-    texts = [cell.strip().replace("\u2212", "-").removesuffix("%").rstrip() for cell in cells]
+    signs = {sign for cell in cells for sign in _CURRENCY.findall(cell)}
+    currency = signs.pop() if len(signs) == 1 else ""  # a mix of currencies is not a number
+    texts = [_undressed(cell, currency) for cell in cells]
     mark = decimal or _decimal_mark(texts)
     values, bad = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
     doubts = []
@@ -105,6 +114,13 @@ def parse_numbers(
     return values, bad
 
 
+def _undressed(cell: str, currency: str) -> str:
+    """A number without its currency or percent sign, and with any minus in front."""
+    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace(currency, "")
+    text = text.strip().removesuffix("%").rstrip()
+    return "-" + (minus[1] or minus[2]) if (minus := _LEDGER_MINUS.fullmatch(text)) else text
+
+
 def _decimal_mark(texts: Sequence[str]) -> str | None:
     if any(map(DECIMAL_COMMA.fullmatch, texts)):
         return ","
@@ -119,6 +135,10 @@ def parse_times(cells: Sequence[str], date_format: str | None) -> Times:
             return utc_times(pd.to_datetime(texts, format=date_format, errors="coerce", utc=True))
         except (ValueError, re.error) as error:
             raise InputError(f"date_format={date_format} is not a date pattern: {error}") from None
+    for index, text in enumerate(() if date_format else texts):
+        if re.match(r"\d\d-\d\d-\d\d(?!\d)", text):
+            advice = "whose year is in doubt. Give its pattern, as in date_format=%y-%m-%d."
+            raise AmbiguousCellError(index, advice)
     day_first = date_format == "day_first" if date_format else _is_day_first(list(texts))
     year_first = r"\3-\2-\1" if day_first else r"\3-\1-\2"
 
@@ -127,7 +147,7 @@ def parse_times(cells: Sequence[str], date_format: str | None) -> Times:
 
     # A bare "May" or "10:30" would be completed from today's date.
     texts = texts.where(texts.map(lambda text: bool(_FULL_DATE.search(text))))
-    texts = texts.str.replace(f"^{_YEAR_LAST.pattern}", reorder, regex=True)
+    texts = texts.str.replace(_YEAR_LAST, reorder, regex=True)
     times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
     if times.isna().any():
         with warnings.catch_warnings():
@@ -137,7 +157,7 @@ def parse_times(cells: Sequence[str], date_format: str | None) -> Times:
 
 
 def _is_day_first(texts: Sequence[str]) -> bool:
-    dates = {index: date for index, text in enumerate(texts) if (date := _YEAR_LAST.match(text))}
+    dates = {index: date for index, text in enumerate(texts) if (date := _YEAR_LAST.search(text))}
     if any(int(date[1]) > 12 for date in dates.values()):
         day_first, doubts = True, [i for i, date in dates.items() if int(date[2]) > 12]
     elif any(int(date[2]) > 12 for date in dates.values()):

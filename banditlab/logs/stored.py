@@ -112,7 +112,7 @@ def _features(kinds: Mapping[str, str], values: Mapping[str, Any], rows: int) ->
 def stored_layout(table: Columns) -> tuple[Columns, Layout]:
     """The table with its true column names, and what its metadata says."""
     try:
-        descriptions = [json.loads(cell) for cell in table.source.text(METADATA).categories]
+        descriptions = [json.loads(cell) for cell in table.text(METADATA).categories]
         for version in {description["version"] for description in descriptions} - {VERSION}:
             raise InputError(
                 f"This log has format version {version}, and this banditlab reads version "
@@ -159,11 +159,11 @@ def _restore(table: Columns, metadata: Metadata) -> tuple[Columns, Layout]:
         context=context,
         actions=actions,
         arguments={name: metadata[name] for name in settings},
-        consumed={METADATA},
+        consumed={table.require(METADATA)},
     )
 
     def read_json(name: str) -> list[Any]:
-        layout.consumed.add(name)
+        layout.consumed.add(table.require(name))
         cells = table.text(name)
         if cells.isna().any():
             raise ValueError(f"{name} has blank cells")
@@ -182,7 +182,7 @@ def _restore(table: Columns, metadata: Metadata) -> tuple[Columns, Layout]:
         }
         layout.arguments["eligible"] = eligible
         layout.arguments["candidate_features"] = _features(kinds, values, eligible.nnz)
-    if SPARSE_PROBABILITIES in table.names:
+    if table.find(SPARSE_PROBABILITIES):
         rows = read_json(SPARSE_PROBABILITIES)
         numbers = arguments.column_numbers(actions, (name for row in rows for name in row))
         if (numbers < 0).any():

@@ -7,7 +7,7 @@ never guessed from a sample.
 import csv
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,22 +27,28 @@ from banditlab.logs.database import (
 )
 from banditlab.logs.files import BadLineError, Places
 from banditlab.logs.layout import METADATA
-from banditlab.logs.options import ReadOptions
+from banditlab.logs.options import SEPARATORS, ReadOptions
 from banditlab.logs.source import refuse_repeated_names
 from banditlab.logs.spelling import header_key
 
 MOST_COLUMNS = 25_000
 
+# SQL for a cell. Trimming is slow, and few cells need it.
+_TRIMMED = (
+    "CASE WHEN contains({0}, ' ') OR contains({0}, '\t') OR contains({0}, '\u00a0') "
+    "THEN trim({0}, ' \t\u00a0') ELSE {0} END"
+)
+_UNGUARDED = f"CASE WHEN starts_with({{0}}, '''') THEN {{0}}[2:] ELSE {_TRIMMED} END"
 _AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def open_parquet(paths: list[Path], options: ReadOptions) -> FileSource:
     database, places = Database(), Places(paths, options, unit="row")
-    headers = {}
+    links, headers = [database.reachable(path) for path in paths], {}
     with database.cursor() as cursor:
-        for path in paths:
+        for path, link in zip(paths, links, strict=True):
             try:
-                table = cursor.sql(f"FROM {scan([path])}")
+                table = cursor.sql(f"FROM {scan([link])}")
                 places.add(path, 1, table.count("*").fetchall()[0][0])
             except (duckdb.Error, UnicodeError) as error:
                 raise InputError(
@@ -50,15 +56,25 @@ def open_parquet(paths: list[Path], options: ReadOptions) -> FileSource:
                 ) from None
             headers[path] = {name.lower(): name for name in table.columns}
         try:
-            table = cursor.sql(f"FROM {scan(paths)}")
+            table = cursor.sql(f"FROM {scan(links)}")
         except duckdb.Error as error:
             raise InputError(f"The files do not fit together: {first_line(error)}") from None
         fields = dict(_leaves(zip(table.columns, table.types, strict=True), "", ""))
+        schema = cursor.sql(f"SELECT name FROM parquet_schema({exact_path(links[0])})")
+        written = {name for (name,) in schema.fetchall()}
+        fields = {_as_written(name, written, fields): field for name, field in fields.items()}
         names = {name.lower(): name for name in table.columns}
     _refuse_width(len(fields), paths[0])
-    source = FileSource(database, paths, fields, places)
+    source = FileSource(database, links, fields, places)
     source.notes = _missing_columns(names, headers)
     return source
+
+
+def _as_written(name: str, written: set[str], read: Container[str]) -> str:
+    """DuckDB ignores case, and so reads the second of `target_a` and `target_A` as `target_A_1`."""
+    stem, _, number = name.rpartition("_")
+    is_renamed = number.isdecimal() and name not in written and stem in written
+    return stem if is_renamed and stem not in read else name
 
 
 def _leaves(columns: Iterable[Any], prefix: str, parent: str) -> Iterator[tuple[str, Field]]:
@@ -121,12 +137,9 @@ class TextLoader:
         if dialect.titles and not self.notes:
             titles = counted(dialect.titles, "title line")
             self.notes.append(f"Skipped {titles} above the header of {path.name}.")
-        # Our own files guard cells against spreadsheets, and their spaces are meant.
-        cell = "regexp_replace({}, '^''', '')" if METADATA in names else "trim({}, ' \t\u00a0')"
+        cell = _UNGUARDED if METADATA in map(header_key, names) else _TRIMMED
         if not self._copy_regular(path, dialect, columns, cell):
-            self._copy_rows(
-                delimited.read_rows(path, dialect, self.options, self.places), columns, cell
-            )
+            self._copy_rows(delimited.read_rows(path, dialect, self.places), columns, cell)
 
     def _columns(self, names: list[str]) -> list[int]:
         """The place of each name. Files may differ in the order, case and spacing of headers."""
@@ -143,20 +156,25 @@ class TextLoader:
         self, path: Path, dialect: delimited.Dialect, columns: list[int], cell: str
     ) -> bool:
         """The fast way, for UTF-8 with one row on every line. Says whether the file is such."""
-        if self.options.encoding or dialect.separator == " " or not dialect.separator.isascii():
+        is_usual = dialect.separator in SEPARATORS.values() and not dialect.pads_quotes
+        if self.options.encoding or not is_usual:
             return False
-        expected = delimited.count_lines(path) - dialect.header_end
+        lines, is_ended = delimited.count_lines(path)
+        expected = lines - dialect.header_end
         settings = (
             f"skip={dialect.header_end}, delim={literal(dialect.separator)}, "
             f"compression='{'gzip' if files.is_gzip(path) else 'none'}'"
         )
         try:
-            is_regular = self._copy(path, columns, cell, settings, filled_only=True) == expected
+            link = self.database.reachable(path)
+            is_regular = self._copy(link, columns, cell, settings, filled_only=True) == expected
         except (duckdb.Error, UnicodeError):
             return False  # reading it row by row will name the fault
         if is_regular and expected > 0:
             self.places.add(path, dialect.header_end + 1, expected)
             self.copies.append(self._next_copy)
+            if not is_ended:
+                self.places.note_open_end(path)
         return is_regular and expected > 0
 
     def _copy_rows(self, rows: Iterable[list[str]], columns: list[int], cell: str) -> None:
@@ -205,6 +223,7 @@ class TextLoader:
             query = f"FROM ({query}) WHERE coalesce({', '.join(names)}) IS NOT NULL"
         group = min(2**16, max(2048, 2**19 // len(names)))
         with self.database.cursor(width=len(names) + line_size // 2**17) as cursor:
+            cursor.execute("PRAGMA disable_optimizer")  # it takes minutes over a wide table
             copied = cursor.execute(
                 f"COPY ({query}) TO {literal(self._next_copy)} "
                 f"(FORMAT parquet, ROW_GROUP_SIZE {group}, DICTIONARY_SIZE_LIMIT 256)"

@@ -73,7 +73,7 @@ def _outcome(entries: Iterable[tuple[int, str]]) -> tuple[int, float, float]:
 def _action(word: str, count: int | None) -> str:
     text, largest = word.partition(":")[0], count or LARGEST_COLUMN_NUMBER
     if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= largest):
-        limit = f"actions={count}" if count else f"at most {largest:,}"
+        limit = f"actions={count}" if count else f"{largest:,}"
         raise BadLineError(f"has the action {text!r:.40}, but --cb numbers them from 1 to {limit}")
     return str(int(text))
 

@@ -105,6 +105,6 @@ def _save(cells: dict[str, Any], path: Path, settings: str) -> None:
             cursor.register("cells", frame)
             cursor.execute(f"COPY (SELECT {selected} FROM cells) TO {literal(draft)} ({settings})")
             draft.replace(path)
-    except (OSError, duckdb.Error) as error:
+    except (OSError, UnicodeError, duckdb.Error) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise InputError(f"Cannot write {path}: {reason}.") from None
