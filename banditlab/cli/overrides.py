@@ -12,6 +12,7 @@ from hydra.errors import HydraException
 from banditlab.cli import presets
 from banditlab.cli.command import Command
 from banditlab.core.errors import InputError, suggestion
+from banditlab.core.paths import user_path
 
 SWEEP_FLAGS = ("-m", "--multirun")
 # A name, whose own settings stand beside it: reward_model=forest reward_model.max_depth=3.
@@ -59,9 +60,7 @@ def parse(command: Command, arguments: list[str]) -> Request:
         typed, is_sweep = settings | sweep | typed, is_sweep or bool(sweep)
     out = _unquoted(typed.pop("out", ""))
     overrides = {key: _override(command, key, text, is_sweep) for key, text in typed.items()}
-    return Request(
-        overrides, is_sweep, "--cfg=job" in words, Path(out).expanduser() if out else None
-    )
+    return Request(overrides, is_sweep, "--cfg=job" in words, user_path(out) if out else None)
 
 
 def _experiment(command: Command, name: str, typed: dict[str, str]) -> tuple[dict[str, str], ...]:
@@ -160,4 +159,4 @@ def _unquoted(text: str) -> str:
 
 
 def _exists(text: str) -> bool:
-    return bool(text) and len(text) < 255 and Path(text).expanduser().exists()
+    return bool(text) and len(text) < 255 and user_path(text).exists()

@@ -44,22 +44,25 @@ class Estimator(Named, ABC):
         """The estimator with any settings that it takes from the whole log filled in."""
         return self
 
+    def value(self, terms: Terms) -> float:
+        """The estimate alone."""
+        return _combine(terms.means(self.tuned(terms)._columns))
+
     def estimate(self, terms: Terms, level: float = 0.95) -> Estimate:
         """The value, its standard error by user, and the normal interval."""
         estimator = self.tuned(terms)
         means = terms.means(estimator._columns)
-        if len(means) > 1 and means[1] == 0:
+        if math.isnan(value := _combine(means)):
             return Estimate(math.nan, math.nan, NO_INTERVAL)
-        ratio = means[0] / means[1] if len(means) > 1 else means[0]
 
         def influence(chunk: Terms) -> Floats:
             columns = estimator._columns(chunk)
             if len(columns) == 1:
-                return columns[0] - ratio
-            error = (columns[0] - ratio * columns[1]) / means[1]
+                return columns[0] - value
+            error = (columns[0] - means[0] / means[1] * columns[1]) / means[1]
             return error + (columns[2] - means[2]) if len(columns) > 2 else error
 
-        value, std_error = ratio + sum(means[2:]), terms.std_error(influence)
+        std_error = terms.std_error(influence)
         units = len(terms) if terms.users is None else terms.units
         reach = float(stdtrit(units - 1, (1 + level) / 2)) * std_error
         return Estimate(value, std_error, (value - reach, value + reach))
@@ -70,3 +73,9 @@ class Estimator(Named, ABC):
         if any(np.shape(column) != (len(terms),) for column in columns):
             raise InputError(f"Estimator {self.name!r} must give one score a row.")
         return tuple(columns)
+
+
+def _combine(means: list[float]) -> float:
+    if len(means) == 1:
+        return means[0]
+    return means[0] / means[1] + sum(means[2:]) if means[1] else math.nan

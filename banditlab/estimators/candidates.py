@@ -10,8 +10,9 @@ import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted, listed, suggestion
+from banditlab.core.paths import user_path
 from banditlab.estimators import outside_models
-from banditlab.estimators.chances import Certain, Chances, Dense, Sparse
+from banditlab.estimators.chances import Certain, Chances, Dense, Sparse, improper_rows
 from banditlab.estimators.tables import from_array
 from banditlab.estimators.targets import TargetColumn, TargetFile, TargetModel
 from banditlab.logs import Columns, Log, join_columns, read_table
@@ -102,7 +103,7 @@ def _read(target: Any, log: Log) -> tuple[Stated, Columns]:
     if isinstance(target, str) and (log.other.find(target) or log.other.with_prefix(f"{target}_")):
         target = TargetColumn(target)
     if isinstance(target, str | Path):
-        if not Path(target).expanduser().is_file():
+        if not user_path(target).is_file():
             raise InputError(
                 f"The target {str(target)!r} is neither a column of the log nor a file. "
                 + suggestion(str(target), ["uniform", *log.other.names])
@@ -182,14 +183,10 @@ def _check_length(rows: int, log: Log) -> None:
 
 
 def _check_probabilities(stated: Stated, place: Columns) -> None:
-    table, ones = stated.values, np.ones(len(stated.ids))
-
-    def is_wrong(rows: slice) -> Any:
-        part = table[rows]
-        wrong = ~(np.abs(part @ ones - 1) <= SUM_TOLERANCE)
-        return wrong | (part < 0).any(axis=1) if part.min() < 0 else wrong
-
-    count, first = flagged(len(table), is_wrong, len(ones))
+    table, width = np.asarray(stated.values, float), len(stated.ids)
+    count, first = flagged(
+        len(table), lambda rows: improper_rows(table[rows], SUM_TOLERANCE), width
+    )
     if count:
         row = table[first]
         fault = f"holds {row.min():.6g}" if row.min() < 0 else f"sum {row.sum():.6g}"

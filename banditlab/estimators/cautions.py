@@ -86,7 +86,7 @@ def about_target(
     elif value.interval[1] - value.interval[0] > _headroom(inference) > 0:
         yield "The interval is wider than the logged reward itself, so the value means little."
     if log.reward_range is not None and diagnostics.largest_weight > 10:
-        (plain,) = terms.means(lambda t: (IPS().scores(t),))
+        plain = IPS().value(terms)
         low, high = log.reward_range
         if not low - 0.1 * (high - low) <= plain <= high + 0.1 * (high - low):
             yield f"The IPS estimate, {plain:.4g}, is outside the reward range [{low:g}, {high:g}]."

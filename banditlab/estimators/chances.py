@@ -9,6 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from banditlab.core.arrays import Bools, Floats, Ints
+from banditlab.core.compiled import cached_kernel
+from banditlab.core.lanes import larger
 
 Entries = tuple[Ints, Ints, Floats]
 
@@ -18,6 +20,13 @@ def pick(matrix: Any, rows: Ints, actions: Ints) -> Any:
     if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:
         return matrix.take(rows * matrix.shape[1] + actions)  # twice as fast as two indices
     return matrix[rows, actions] if len(rows) else np.empty(0, matrix.dtype)
+
+
+def for_reading(matrix: Any) -> Floats:
+    """One array type for Numba, whatever the user gave, so that a kernel is compiled once."""
+    view = np.ascontiguousarray(matrix, float).view()
+    view.flags.writeable = False
+    return view
 
 
 @dataclass(frozen=True)
@@ -30,14 +39,14 @@ class Chances(ABC):
     def entries(self) -> Entries:
         """The row, action and probability of everything that the policy may do, row by row."""
 
-    @property
-    def largest(self) -> float:
-        return float(self.entries[2].max(initial=0))
+    def against(self, logged: Ints, totals: Floats) -> tuple[Floats, float]:
+        """The probability of each row's logged action, and the largest of any action.
 
-    def of(self, actions: Ints) -> Floats:
-        """The probability of one action a row."""
-        rows, own, _ = self.entries
-        return self.total(own == actions[rows])
+        Each action's probability, summed over the rows, is added to `totals`.
+        """
+        rows, actions, chances = self.entries
+        totals += np.bincount(actions, chances, self.actions)
+        return self.total(actions == logged[rows]), float(chances.max(initial=0))
 
     def total(self, values: Floats | Bools) -> Floats:
         """For each row, the expectation of a value that is given for each of `entries`."""
@@ -52,10 +61,6 @@ class Chances(ABC):
         """For each row, the expectation of a table that has one row an action."""
         rows, actions, chances = self.entries
         return np.asarray(csr_array((chances, (rows, actions)), (self.rows, self.actions)) @ table)
-
-    def by_action(self) -> Floats:
-        """Each action's probability, summed over the rows."""
-        return np.asarray(np.bincount(self.entries[1], self.entries[2], self.actions), float)
 
     def given(self, kept: Bools) -> "Sparse":
         """The policy if it must choose among the entries that `kept` marks."""
@@ -83,9 +88,6 @@ class Certain(Chances):
     def entries(self) -> Entries:
         return np.arange(self.rows), self.chosen, np.ones(self.rows)
 
-    def of(self, actions: Ints) -> Floats:
-        return np.asarray(self.chosen == actions, float)
-
     def expect(self, table: Floats) -> Floats:
         return np.asarray(pick(table, np.arange(self.rows), self.chosen))
 
@@ -109,20 +111,53 @@ class Dense(Chances):
         rows = places // self.actions
         return rows, places - rows * self.actions, self._full.take(places)
 
-    @property
-    def largest(self) -> float:
-        return float(self.matrix.max())
-
-    def of(self, actions: Ints) -> Floats:
+    def against(self, logged: Ints, totals: Floats) -> tuple[Floats, float]:
         if len(self.matrix) == 1:
-            return np.asarray(self.matrix[0].take(actions))
-        return np.asarray(pick(self.matrix, np.arange(self.rows), actions))
+            totals += self.rows * self.matrix[0]
+            return self.matrix[0].take(logged), float(self.matrix.max())
+        chosen, largest = np.empty(self.rows), np.zeros(self.actions)
+        _scan(for_reading(self.matrix), logged, chosen, totals, largest)
+        return chosen, float(largest.max())
 
     def expect(self, table: Floats) -> Floats:
-        return np.asarray(np.einsum("ij,ij->i", self._full, table))
+        out = np.empty(self.rows)
+        _row_products(for_reading(self.matrix), for_reading(table), out)
+        return out
 
     def mix(self, table: Floats) -> Floats:
         return np.broadcast_to(self.matrix @ table, (self.rows, table.shape[1]))
 
-    def by_action(self) -> Floats:
-        return np.asarray(np.full(len(self.matrix), self.rows / len(self.matrix)) @ self.matrix)
+
+@cached_kernel
+def _scan(matrix: Floats, logged: Ints, chosen: Floats, totals: Floats, largest: Floats) -> None:
+    for row in range(len(matrix)):
+        chosen[row] = matrix[row, np.uintp(logged[row])]
+        for action in range(matrix.shape[1]):
+            totals[action] += matrix[row, action]
+            largest[action] = larger(largest[action], matrix[row, action])
+
+
+@cached_kernel
+def _row_products(matrix: Floats, table: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        own, total = np.uintp(min(row, len(matrix) - 1)), 0.0
+        for action in range(table.shape[1]):
+            total += matrix[own, action] * table[row, action]
+        out[row] = total
+
+
+@cached_kernel
+def _mark_improper(matrix: Floats, tolerance: float, out: Bools) -> None:
+    for row in range(len(matrix)):
+        total = most_negative = 0.0
+        for action in range(matrix.shape[1]):
+            total += matrix[row, action]
+            most_negative = larger(most_negative, -matrix[row, action])
+        out[row] = (not abs(total - 1) <= tolerance) | (most_negative > 0)
+
+
+def improper_rows(matrix: Floats, tolerance: float) -> Bools:
+    """Which rows are not probabilities that sum to one."""
+    marks = np.empty(len(matrix), bool)
+    _mark_improper(for_reading(matrix), tolerance, marks)
+    return marks

@@ -36,7 +36,7 @@ class DM(Estimator):
         return terms.direct
 
     def estimate(self, terms: Terms, level: float = 0.95) -> Estimate:
-        return Estimate(terms.means(self._columns)[0], math.nan, NO_INTERVAL)
+        return Estimate(self.value(terms), math.nan, NO_INTERVAL)
 
 
 @dataclass(frozen=True)

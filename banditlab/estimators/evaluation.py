@@ -43,14 +43,14 @@ def as_estimators(given: Estimators) -> tuple[Estimator, ...]:
 
 def estimate(
     log: Log, target: Any = None, *, estimators: Estimators = STANDARD, **keywords: Any
-) -> pd.DataFrame:
-    """Point estimates and standard errors alone, for one target. It gives no warnings."""
+) -> "pd.Series[float]":
+    """Each estimator's value for one target, with no errors, intervals or warnings."""
     options, chosen = EvaluateOptions.from_keywords(keywords), as_estimators(estimators)
     prepared = prepare(log, target, options, use_model=any(e.uses_model for e in chosen))
     if len(prepared.candidates) > 1:
         raise InputError("estimate takes one target; evaluate compares several.")
     _, weighed = next(prepared.weighed())
-    return _table({e.name: e.estimate(weighed.terms, options.level) for e in chosen})
+    return pd.Series({e.name: e.value(weighed.terms) for e in chosen}, name="value")
 
 
 def evaluate(

@@ -58,7 +58,8 @@ class Inference:
         """A chi-square statistic, with one degree of freedom, against weights that average one."""
         mean = self.mean_weight
         inflation, _ = dependence(self.terms, lambda t: t.weighted(t.whole_weight - mean))
-        return 2 * self._value[1].misfit / inflation
+        corners = np.array([[0, 0], [self.corners.known_weight, 0]])
+        return 2 * Profile(self.terms, lambda t: np.zeros(len(t)), corners).misfit / inflation
 
     @cached_property
     def _value(self) -> Profiles:
@@ -124,6 +125,9 @@ def _model_term(t: Terms) -> Floats:
 @dataclass(frozen=True)
 class Headline(DR):
     """The estimator behind `evaluate`'s value and interval. The interval is not symmetric."""
+
+    def value(self, terms: Terms) -> float:
+        return self.estimate(terms).value
 
     def estimate(self, terms: Terms, level: float = 0.95) -> Estimate:
         return Inference(terms).value(level)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from banditlab.core.arrays import allocate, chunks
 from banditlab.core.errors import InputError, counted, listed
+from banditlab.core.paths import user_path
 from banditlab.estimators.targets import TargetModel
 from banditlab.logs import Log
 from banditlab.logs.rows import frame_over
@@ -45,7 +46,7 @@ def apply(target: TargetModel, log: Log) -> tuple[list[Any], Any, int | None]:
 def _load(path: str | Path) -> Any:
     import joblib
 
-    if not (file := Path(path).expanduser()).is_file():
+    if not (file := user_path(path)).is_file():
         raise InputError(f"There is no model file {str(path)!r}.")
     try:
         return joblib.load(file)

@@ -84,11 +84,21 @@ class Profile:
             return math.nan
         return math.sqrt(inflation * (count @ rest**2) / (rows * (rows - 1)))
 
+    @property
+    def _bartlett(self) -> float:
+        """Bartlett's correction to the threshold. It matters when a few rows carry the variance."""
+        _, rest, count = self.points.T
+        if not (squares := count @ rest**2) > 0:
+            return 1.0
+        shares = rest / math.sqrt(squares)
+        return float(1 + count @ shares**4 / 2 - (count @ shares**3) ** 2 / 3)
+
     def bound(self, side: int, level: float) -> float:
         """The lower (side -1) or upper (side 1) end of the two-sided interval."""
         inflation, freedom = self.dependence
         if inflation == math.inf:
             return side * math.inf
-        budget = self.misfit + inflation * float(fdtri(1, freedom, level)) / 2
+        threshold = inflation * self._bartlett * float(fdtri(1, freedom, level))
+        budget = self.misfit + threshold / 2
         least = likelihood.least_mean(self.points * [1, -side, 1], self.tilt, budget)
         return self.centre - side * least

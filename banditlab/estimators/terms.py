@@ -57,8 +57,13 @@ class Terms:
         )
 
     def chunks(self) -> Iterator[Self]:
-        for rows in chunks(len(self)):
-            yield self if rows == slice(0, len(self)) else self.take(rows)
+        # Walking `chunks` again is what lets go of a long log's pages.
+        for _, part in zip(chunks(len(self)), self._parts or [self], strict=True):
+            yield part
+
+    @cached_property
+    def _parts(self) -> list[Self]:
+        return [self.take(rows) for rows in chunks(len(self)) if rows != slice(0, len(self))]
 
     @cached_property
     def events(self) -> float:

@@ -84,16 +84,16 @@ class Weigher:
         for rows in chunks(size, max(width, self.model.width)):
             chances, expect = candidate.chances(rows), self.model.on(rows)
             logged = log.action.codes[rows].astype(np.intp)
-            np.divide(chances.of(logged), self.propensity[rows], out=weight[rows])
-            self._predicted[rows] = expect(Certain(len(logged), actions, logged))
+            chosen, likeliest = chances.against(logged, shares)
+            np.divide(chosen, self.propensity[rows], out=weight[rows])
             direct[rows] = expect(chances)
+            self._predicted[rows] = expect(Certain(len(logged), actions, logged))
             if not math.isfinite(direct[rows].sum() + self._predicted[rows].sum()):
                 row = rows.start + int(np.isfinite(direct[rows] + self._predicted[rows]).argmin())
                 raise InputError(f"reward_model predicts NaN or infinity at {log.where(row)}.")
-            shares += chances.by_action()
             barred += self._ineligible(chances, rows)
             if log.logging_probabilities is None:
-                largest = max(largest, chances.largest / floor)
+                largest = max(largest, likeliest / floor)
             if has_gaps and (gaps := self._gaps(chances, rows, absent, heavy)).any():
                 unsupported = allocate((2, size)) if unsupported is None else unsupported
                 mass = chances.total(gaps)

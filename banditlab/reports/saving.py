@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from banditlab.core.errors import InputError
+from banditlab.core.paths import user_path
 from banditlab.estimators import Evaluation
 from banditlab.experiments import Study
 from banditlab.reports.document import Report
@@ -29,7 +30,7 @@ def save(result: object, out: str | PathLike[str]) -> Path:
     """Write a result's tables, figures and page as the command line does. Returns the page."""
     if type(result) not in REPORTERS:
         raise InputError(f"save takes one of banditlab's results, not a {type(result).__name__}.")
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     with publishing(folder) as draft:
         write_report(REPORTERS[type(result)](result), draft)
     return folder / "report.html"

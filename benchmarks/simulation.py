@@ -1,0 +1,76 @@
+"""`simulate` beside the JAX yardstick on one core, then on two cores, and its memory.
+
+python benchmarks/simulation.py PATH/TO/PYTHON/THAT/HAS/JAX PATH/TO/online.py [10x10 ...]
+
+Shapes are actions x features. Both sides draw their own rounds, and neither times compilation.
+"""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+
+import banditlab as bl
+
+POLICIES = {
+    p.name: p for p in (bl.policies.LinUCB(), bl.policies.Thompson(), bl.policies.EpsilonGreedy())
+}
+ROUNDS = 20_000  # as in the yardstick
+
+
+def seconds(clock, world, policy, **options):
+    bl.simulate(world, policy, rounds=10, replications=1)
+    times = []
+    for _ in range(3):
+        start = clock()
+        bl.simulate(world, policy, **options)
+        times.append(clock() - start)
+    return min(times)
+
+
+def beside_yardstick(python, yardstick, shapes):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    print("| policy | actions x features | yardstick | banditlab | ratio |\n" + "| --- " * 5 + "|")
+    ratios = []
+    for line in subprocess.check_output([python, yardstick, *shapes], text=True).splitlines():
+        cell = json.loads(line)
+        world = bl.environments.Linear(cell["actions"], cell["features"])
+        options = {"rounds": ROUNDS, "replications": 8, "n_jobs": 1}
+        ours = 8 * ROUNDS / seconds(time.process_time, world, POLICIES[cell["policy"]], **options)
+        ratios.append(ours / cell["rounds_per_second"])
+        print(
+            f"| {cell['policy']} | {cell['actions']} x {cell['features']} | "
+            f"{cell['rounds_per_second'] / 1e3:,.0f} | {ours / 1e3:,.0f} | {ratios[-1]:.1f} |"
+        )
+    print(
+        f"Thousands of rounds a CPU-second. Geometric mean: {statistics.geometric_mean(ratios):.2f}x"
+    )
+    os.sched_setaffinity(0, cores)
+
+
+def on_two_cores():
+    world = bl.environments.Linear()
+    for name, policy in POLICIES.items():
+        one, two = (
+            seconds(time.perf_counter, world, policy, rounds=100_000, replications=20, n_jobs=jobs)
+            for jobs in (1, 2)
+        )
+        print(f"{name}: two cores are {one / two:.2f}x one")
+
+
+def memory():
+    bl.simulate(bl.environments.Linear(), POLICIES["epsilon_greedy"], rounds=10**8, replications=1)
+    print(
+        f"100 million rounds: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most"
+    )
+
+
+if __name__ == "__main__":
+    beside_yardstick(sys.argv[1], sys.argv[2], sys.argv[3:] or ["10x10", "10x50", "100x20"])
+    if not sys.argv[3:]:
+        on_two_cores()
+        memory()

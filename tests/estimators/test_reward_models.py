@@ -1,0 +1,128 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsRegressor
+
+import banditlab as bl
+from banditlab.estimators import ridge
+from banditlab.estimators.chances import Certain, Dense, Sparse
+from banditlab.estimators.folds import assign_folds
+from banditlab.estimators.reward_models import make_reward_model
+from made_up import shop
+
+
+def predictions(model, log):
+    expect, actions = make_reward_model(model, log, 0).on(slice(0, len(log))), len(log.actions)
+    return np.transpose(
+        [expect(Certain(len(log), actions, np.full(len(log), a))) for a in range(actions)]
+    )
+
+
+@pytest.mark.parametrize("model", ["ridge", LinearRegression(), LogisticRegression(), "boosting"])
+def test_the_best_action_depends_on_the_context(model):
+    table = shop()
+    log = bl.read_log(table, context=["age", "country"])
+    chosen = log.actions[predictions(model, log).argmax(axis=1)]
+    assert (chosen == table["best"]).mean() > 0.85
+
+
+def test_text_and_blanks_carry_signal():
+    rng = np.random.default_rng(0)
+    plan, action = rng.choice(["free", "paid", None], 900), rng.integers(2, size=900)
+    tenure = np.where(rng.random(900) < 0.3, np.nan, rng.random(900))
+    means = np.c_[(plan == "paid") + 0.0, pd.isna(plan) + 2.0 * np.isnan(tenure)]
+    context = pd.DataFrame({"plan": plan, "tenure": tenure})
+    log = bl.Log(action=action, reward=means[np.arange(900), action], context=context)
+    assert predictions("ridge", log) == pytest.approx(means, abs=0.01)
+
+
+@pytest.mark.parametrize("model", ["ridge", KNeighborsRegressor(1)])
+def test_a_users_rewards_never_reach_their_own_predictions(model):
+    table = shop(600).assign(user_id=np.arange(600) % 50)
+    own = (table["user_id"] == 7).to_numpy()
+    before, after = (
+        predictions(model, bl.read_log(frame, context=["age"]))
+        for frame in (table, table.assign(reward=table["reward"] + 5 * own))
+    )
+    assert after[own] == pytest.approx(before[own], abs=1e-12)
+    assert np.abs(after - before)[~own].max() > 0.01
+
+
+def test_each_actions_ridge_matches_a_direct_solve(monkeypatch):
+    monkeypatch.setattr(ridge, "PENALTIES", np.array([3.0]))
+    rng = np.random.default_rng(0)
+    design, reward = rng.normal(size=(200, 4)), rng.normal(size=200)
+    action, fold = rng.integers(3, size=200), rng.integers(5, size=200)
+    fitted = ridge._fit(design, reward * (fold != np.arange(5)[:, None]), action, 3, fold)
+    for held_out, own in np.ndindex(5, 3):
+        x, y = (part[(fold != held_out) & (action == own)] for part in (design, reward))
+        assert fitted[held_out, own] == pytest.approx(
+            np.linalg.solve(x.T @ x + 3 * np.eye(4), x.T @ y)
+        )
+
+
+@pytest.mark.parametrize("changing", [False, True])
+def test_action_features_predict_actions_that_were_hardly_logged(changing):
+    rng, rows, actions = np.random.default_rng(0), 400, 150
+    context, action = rng.normal(size=(rows, 1)), rng.integers(actions, size=rows)
+    features = rng.normal(size=(rows if changing else 1, actions, 1))
+    means = (1 + context) * features[:, :, 0]
+    given = {"candidate_features": features} if changing else {"action_features": features[0]}
+    log = bl.Log(
+        action=action,
+        reward=means[np.arange(rows), action],
+        context=context,
+        actions=actions,
+        **given,
+    )
+    assert predictions("ridge", log) == pytest.approx(means, abs=0.05)
+
+
+@pytest.mark.parametrize("model", ["ridge", LinearRegression()])
+def test_every_form_of_probabilities_gives_the_plain_sums(model):
+    log, rng = bl.read_log(shop(200), context=["age"]), np.random.default_rng(0)
+    matrix = rng.dirichlet([1, 1, 1], 200) * (rng.random((200, 3)) < 0.8) + [1e-3, 0, 0]
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    chosen, logged = rng.integers(3, size=200), rng.integers(3, size=200)
+    table, expect = predictions(model, log), make_reward_model(model, log, 0).on(slice(0, 200))
+    for chances, plain in [
+        (Dense(200, 3, matrix), matrix),
+        (Dense(200, 3, matrix[:1]), np.tile(matrix[0], (200, 1))),
+        (Sparse(200, 3, (*matrix.nonzero(), matrix[matrix > 0])), matrix),
+        (Certain(200, 3, chosen), np.eye(3)[chosen]),
+    ]:
+        totals = np.zeros(3)
+        of_logged, largest = chances.against(logged, totals)
+        assert of_logged == pytest.approx(plain[np.arange(200), logged])
+        assert (largest, *totals) == pytest.approx((plain.max(), *plain.sum(axis=0)))
+        assert chances.expect(table) == pytest.approx((plain * table).sum(axis=1))
+        assert expect(chances) == pytest.approx((plain * table).sum(axis=1))
+
+
+def test_folds_are_even_and_keep_users_whole():
+    log = bl.read_log(shop(1000).assign(user_id=np.arange(1000) % 100))
+    folds = assign_folds(log, 5, seed=0)
+    assert np.bincount(folds).tolist() == [200] * 5
+    assert (folds.reshape(10, 100) == folds[:100]).all()
+
+
+@pytest.mark.parametrize("target", ["uniform", "one action a row"])
+def test_ten_thousand_actions_need_no_rows_by_actions_array(target):
+    rng, rows, actions = np.random.default_rng(0), 30_000, 10_000
+    log = bl.Log(
+        action=rng.integers(actions, size=rows),
+        reward=rng.random(rows) < 0.1,
+        propensity=np.full(rows, 1 / actions),
+        context=rng.normal(size=(rows, 2)),
+        actions=actions,
+    )
+    tracemalloc.start()
+    result = bl.evaluate(log, target if target == "uniform" else rng.integers(actions, size=rows))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows * actions / 2
+    assert result.interval[0] < 0.1 < result.interval[1]
+    assert result.leader.blocked_by is None
