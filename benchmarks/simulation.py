@@ -46,9 +46,7 @@ def beside_yardstick(python, yardstick, shapes):
             f"| {cell['policy']} | {cell['actions']} x {cell['features']} | "
             f"{cell['rounds_per_second'] / 1e3:,.0f} | {ours / 1e3:,.0f} | {ratios[-1]:.1f} |"
         )
-    print(
-        f"Thousands of rounds a CPU-second. Geometric mean: {statistics.geometric_mean(ratios):.2f}x"
-    )
+    print(f"Thousands of rounds a CPU-second. Geo. mean: {statistics.geometric_mean(ratios):.2f}x")
     os.sched_setaffinity(0, cores)
 
 
@@ -64,9 +62,8 @@ def on_two_cores():
 
 def memory():
     bl.simulate(bl.environments.Linear(), POLICIES["epsilon_greedy"], rounds=10**8, replications=1)
-    print(
-        f"100 million rounds: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most"
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"100 million rounds: {peak:.0f} MB at most")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,7 @@ import numpy as np
 from banditlab.core.arrays import chunks
 from banditlab.core.errors import counted, listed
 from banditlab.estimators.base import Estimate
-from banditlab.estimators.candidates import Candidate
-from banditlab.estimators.classic import DR, IPS
+from banditlab.estimators.classic import IPS
 from banditlab.estimators.diagnostics import Diagnostics
 from banditlab.estimators.headline import Inference
 from banditlab.estimators.terms import Terms
@@ -44,28 +43,15 @@ def about_log(log: Log, inference: Inference, *, estimated: bool) -> Iterator[st
         )
 
 
-def blocker(
-    inference: Inference, candidate: Candidate, log_rows: int, may_have_leaked: bool
-) -> str | None:
-    """Why no verdict can be given, if there is such a reason."""
+def unsound_weights(inference: Inference) -> str | None:
+    """A reason to give no verdict."""
     mean = inference.mean_weight
-    if abs(mean - 1) > ROUNDING and inference.weight_misfit() > MISFIT_LIMIT:
-        return (
-            f"The weights average {mean:.3g}, not 1. The propensities are wrong, rows are missing, "
-            "the target picks actions that the logger could not, or it was fitted on these rows."
-        )
-    fitted_on = candidate.training_rows if may_have_leaked else None
-    if fitted_on and fitted_on in (log_rows, _rewarded_rows(inference.terms)):
-        return (
-            f"The model was fitted on {counted(fitted_on, 'row')}, just as many "
-            "as the log has (or has with a reward), so it seems to have seen the rows that are "
-            "scored. Score later rows, with trained_until= or another log."
-        )
-    return None
-
-
-def _rewarded_rows(terms: Terms) -> int:
-    return sum(int(np.count_nonzero(chunk.reward > 0)) for chunk in terms.chunks())
+    if abs(mean - 1) <= ROUNDING or inference.weight_misfit() <= MISFIT_LIMIT:
+        return None
+    return (
+        f"The weights average {mean:.3g}, not 1. The propensities are wrong, rows are missing, "
+        "the target picks actions that the logger could not, or it was fitted on these rows."
+    )
 
 
 def about_target(
@@ -83,8 +69,8 @@ def about_target(
             )
         else:
             yield f"The sample is small: {effective}."
-    elif value.interval[1] - value.interval[0] > _headroom(inference) > 0:
-        yield "The interval is wider than the logged reward itself, so the value means little."
+    elif value.interval[1] - value.interval[0] > _scale(inference, value) > 0:
+        yield "The interval is wider than the reward itself, so the value means little."
     if log.reward_range is not None and diagnostics.largest_weight > 10:
         plain = IPS().value(terms)
         low, high = log.reward_range
@@ -92,12 +78,13 @@ def about_target(
             yield f"The IPS estimate, {plain:.4g}, is outside the reward range [{low:g}, {high:g}]."
 
 
-def _headroom(inference: Inference) -> float:
-    """The logged reward's distance from the nearer bound, which is the scale of a useful answer."""
+def _scale(inference: Inference, value: Estimate) -> float:
+    """How far the rewards are from their floor (or, for costs, their ceiling)."""
     low, high = inference.corners.reward_range
     if low < 0 < high:
         return np.inf
-    return abs(inference.logged_value - (low if low >= 0 else high))
+    base = low if low >= 0 else high
+    return max(abs(inference.logged_value - base), abs(value.value - base))
 
 
 def _heaviest_row(terms: Terms) -> int:
@@ -122,17 +109,3 @@ def _about_support(log: Log, weighed: Weighed, diagnostics: Diagnostics) -> Iter
             f"{names} {verb} never logged, yet get {share:.1%} of the target's choices. The "
             "weights suggest chance; but if the logger could not pick them, the value is wrong."
         )
-
-
-def about_leakage(inference: Inference, lift: Estimate) -> Iterator[str]:
-    """A target that has memorised rewards beats, on those rows, all that other rows predict."""
-    terms = inference.terms
-    direct, predicted = terms.means(lambda t: (t.direct, t.predicted))
-    if lift.interval[0] > 0 and direct - predicted < lift.value / 2:
-        robust = DR().estimate(terms)
-        if robust.value - direct > 3 * robust.std_error:
-            yield (
-                "The target does far better on the logged rows than a model of the other rows "
-                "expects. If it was fitted on this log, the lift is not real: score only later "
-                "rows, with trained_until=."
-            )

@@ -16,6 +16,7 @@ from banditlab.estimators.base import Estimate, Estimator
 from banditlab.estimators.classic import DM, DR, IPS, SNIPS
 from banditlab.estimators.diagnostics import diagnose
 from banditlab.estimators.headline import Headline, Inference
+from banditlab.estimators.leakage import find_leak
 from banditlab.estimators.preparation import EvaluateOptions, Prepared, prepare
 from banditlab.estimators.results import Evaluation, TargetResult, verdict_of
 from banditlab.estimators.segments import Segments
@@ -104,12 +105,13 @@ def _judge(
     value, lift = inference.value(level), inference.lift(level)
     diagnostics = diagnose(prepared.weigher, weighed)
 
-    may_have_leaked = candidate.is_outside and options.trained_until is None
-    blocked_by = cautions.blocker(inference, candidate, prepared.rows_before_split, may_have_leaked)
-    warnings = [blocked_by] if blocked_by else []
+    leak = None
+    if candidate.is_outside and options.trained_until is None and not options.fitted_elsewhere:
+        leak = find_leak(candidate, terms, lift, has_context=prepared.log.context.shape[1] > 0)
+    unsound = cautions.unsound_weights(inference)
+    blocked_by = leak.message if leak and leak.is_plain else unsound
+    warnings = [text for text in (leak and leak.message, unsound) if text]
     warnings += cautions.about_target(prepared.log, weighed, diagnostics, inference, value)
-    if may_have_leaked and not blocked_by and prepared.log.context.shape[1]:
-        warnings += cautions.about_leakage(inference, lift)
     table = None
     if segments:
         table = segments.table(terms, level, blocked=blocked_by is not None)

@@ -30,6 +30,7 @@ class EvaluateOptions(Settings):
     worthwhile_lift: Annotated[float, Range(0, above=True)] | None = None
     estimate_propensity: bool = False
     trained_until: Any = None
+    fitted_elsewhere: bool = False
     train_share: Annotated[float, Range(0.01, 0.99)] = 0.5
     strip_decimals: bool = False
     seed: Natural = 0
@@ -39,7 +40,6 @@ class EvaluateOptions(Settings):
 class Prepared:
     weigher: Weigher
     candidates: dict[str, Candidate]
-    rows_before_split: int
     notes: list[str]
 
     @property
@@ -96,9 +96,7 @@ def prepare(log: Log, target: Any, options: EvaluateOptions, *, use_model: bool)
         )
 
     model = make_reward_model(reward_model, scored, options.seed) if use_model else NoModel()
-    return Prepared(
-        Weigher(scored, model), {name: candidates[name] for name in targets}, len(log), notes
-    )
+    return Prepared(Weigher(scored, model), {name: candidates[name] for name in targets}, notes)
 
 
 def _refuse_no_exploration(weighed: Weighed) -> None:

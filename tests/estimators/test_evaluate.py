@@ -214,6 +214,7 @@ def test_an_outside_model_that_saw_the_log_is_caught_and_a_cut_off_mends_it():
     assert leaky.verdict == "cannot_tell"
     as_column = bl.evaluate(log, fitted(table).predict(table[["age", "noise"]]))
     assert "trained_until=" in as_column.warnings[0]
+    assert bl.evaluate(log, fitted(table), fitted_elsewhere=True).verdict == "better"
     honest = bl.evaluate(log, fitted(table[:3000]), trained_until=2999)
     assert (honest.rows, honest.verdict, honest.warnings) == (3000, "cannot_tell", [])
 
