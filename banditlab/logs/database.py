@@ -69,7 +69,7 @@ class Database:
                 }
             )
         with self._connection.cursor() as cursor:
-            megabytes = 256 + rows // 200_000 + 2 * width
+            megabytes = 320 + rows // 90_000 + 2 * width
             cursor.execute(f"SET memory_limit='{megabytes}MB'; SET enable_progress_bar=false")
             yield cursor
 

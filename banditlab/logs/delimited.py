@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from banditlab.core.errors import InputError, counted
 from banditlab.logs import spelling
@@ -28,7 +29,7 @@ class Dialect:
     pads_quotes: bool  # a space before an opening quote, which DuckDB reads wrongly
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
@@ -53,21 +54,14 @@ def _try_separator(
     rows = [(reader.line_num, cells) for cells in reader if _span(cells)]
     if not rows:
         raise InputError(f"{path} is empty.")
-    spans = Counter(_span(cells) for _, cells in rows)
-    usual = max(spans, key=lambda span: (spans[span], span))
-
-    def is_title(cells: list[str]) -> bool:
-        filled = sum(1 for cell in cells if cell.strip())
-        return _span(cells) < usual and filled <= max(2, usual // 2)
-
-    titles = next(index for index, (_, cells) in enumerate(rows) if not is_title(cells))
+    titles = _count_titles([cells for _, cells in rows])
     (header_end, header), body = rows[titles], [cells for _, cells in rows[titles + 1 :]]
     names = [name.strip() for name in header]
     cells = {cell.strip() for row in body for cell in row}
     has_commas = any(map(spelling.DECIMAL_COMMA.fullmatch, cells))
     has_points = any(map(spelling.DECIMAL_POINT.fullmatch, cells))
     # Decimal commas or lists of ids can split rows evenly too, but they leave the header whole.
-    is_wordy = not any(name.lstrip("-")[:1].isdigit() for name in names) or not titles
+    is_wordy = not (titles and _has_numbers(names))
     evenness = sum(len(row) == len(names) for row in body) / max(len(body), 1)
     fit = (_span(header) > 1, is_wordy, evenness - titles / (len(rows) + 1), len(names))
     pads_quotes = any(f'{separator} "' in line for line in head)
@@ -75,11 +69,27 @@ def _try_separator(
     return fit, Dialect(separator, names, header_end, titles, decimal_commas, pads_quotes)
 
 
-def count_lines(path: Path) -> tuple[int, bool]:
-    """The number of the last line that is not empty, and whether a line break ends it.
+def _has_numbers(cells: list[str]) -> bool:
+    return any(cell.lstrip(" -")[:1].isdigit() for cell in cells)
 
-    This also proves a gzip file whole, which DuckDB does not.
-    """
+
+def _count_titles(rows: list[list[str]]) -> int:
+    """How many rows come before the header: short ones, with few filled cells."""
+    lengths = Counter(map(len, rows))
+    usual = max(lengths, key=lambda length: (lengths[length], length))
+    width = max(_span(cells) for cells in rows if len(cells) == usual)
+    filled = [sum(1 for cell in cells if cell.strip()) for cells in rows]
+    titles = next(
+        at
+        for at, cells in enumerate(rows)
+        if _span(cells) >= width or filled[at] > max(2, width // 2)
+    )
+    # Numbers below a row of several words are data under a header that is too short.
+    return titles - (titles > 0 and filled[titles - 1] > 1 and _has_numbers(rows[titles]))
+
+
+def count_lines(path: Path) -> tuple[int, bool]:
+    """The number of the last line that is not empty, and whether a line break ends it."""
     breaks, trailing = 0, 0
     with open_bytes(path) as file:
         while block := file.read(2**22):
@@ -108,6 +118,8 @@ def read_rows(path: Path, dialect: Dialect, places: Places) -> Iterator[list[str
             return
         except csv.Error:
             fault = "is cut off inside quotes, or has a stray quote"
+            if reader.line_num > line:  # it has swallowed other rows, so no count would be true
+                raise InputError(f"In {path}, line {line} {fault}. Mend the file.") from None
             places.fault(path, line, BadLineError(fault))
             continue
         if not (span := _span(cells)):

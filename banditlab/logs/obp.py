@@ -118,7 +118,7 @@ def _describe_actions(given: dict[str, Any], table: Columns, layout: Layout) -> 
             given["action_context"], layout.actions
         )
     if "pi_b" in given:
-        is_flat = np.ndim(given["pi_b"][0]) == 1
+        is_flat = np.array(given["pi_b"][:1], object).ndim == 2
         chances = arguments.as_floats("pi_b", given["pi_b"], 2 if is_flat else 3)
         if not is_flat and chances.shape[2] > 1:
             slots = table.numbers(["position"])[:, 0].astype(np.int64)

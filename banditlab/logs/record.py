@@ -103,7 +103,7 @@ class Log:
             notes=tuple(notes),
             warnings=tuple(warnings),
             left_out=tuple(left_out),
-            adaptive=checked("adaptive", adaptive, bool | np.bool_),
+            adaptive=checked("adaptive", np.asarray(adaptive).tolist(), bool),
             reward_is_cost=reward_is_cost,
             declared_range=_as_range(reward_range),
             propensity_floor=checked(
@@ -142,7 +142,7 @@ class Log:
         if probabilities is not None:
             probabilities = arguments.as_probabilities(probabilities)
         if eligible is None and getattr(candidates, "ndim", 0) == 3:
-            rows, width = candidates.shape[:2]
+            rows, width = len(action), candidates.shape[1]
             columns = np.tile(np.arange(width, dtype=np.int32), rows)
             eligible = sparse_rows(np.full(rows, width), columns, columns >= 0, width)
         mask = None if eligible is None else arguments.as_mask(eligible)

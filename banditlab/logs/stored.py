@@ -33,7 +33,7 @@ def flatten(log: Log) -> tuple[pd.DataFrame, Metadata]:
     if log.event_id is not None:
         columns["event_id"] = log.event_id.text(log.event_id.names[0])
     columns |= {role: getattr(log, role) for role in ("time", *GROUPS)}
-    is_numbered = log.user_id is not None and isinstance(log.user_id.categories, pd.RangeIndex)
+    is_numbered = log.user_id is not None and log.user_id.categories.dtype.kind == "i"
     if is_numbered and "user_id" in log.roles:
         columns["user_id"] = log.other.text(log.roles["user_id"])
     columns |= {context_column(str(name)): values.values for name, values in log.context.items()}

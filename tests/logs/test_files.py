@@ -124,6 +124,16 @@ def test_a_ragged_row_is_named(save, refused, line, row):
     assert f"line {line}" in log.notes[0]
 
 
+def test_a_header_is_told_from_a_title(save, refused):
+    assert len(read_log(save("Export,2024\naction,reward,a,b\nx,1,,\ny,0,,\n"))) == 2
+    refused(lambda: read_log(save("action,reward\nx,1,0.5\ny,0,0.5\n")), "line 2 has 3 cells")
+
+
+def test_a_stray_quote_never_drops_the_rows_after_it(save, refused):
+    path = save(PLAIN + '"a,1,0.5\n' + "b,0,0.5\n" * 5)
+    refused(lambda: read_log(path, bad_lines="drop"), "line 5", "quote")
+
+
 def test_cut_off_files_are_named(save, refused, tmp_path):
     refused(lambda: read_log(save(PLAIN + "a,1")), "line 5", "cut off")
     refused(lambda: read_log(save(PLAIN + 'a,1,"0.')), "line 5", "cut off")

@@ -14,7 +14,7 @@ def test_vw_cb(save):
     log = read_log(save(CB, "log.txt.gz"), actions=4)
     assert (list(log.action), list(log.reward)) == (["2", "1"], [1, 0])
     assert log.eligible.toarray().tolist() == [[1, 1, 1, 1], [1, 0, 1, 0]]
-    assert log.context.astype(object).fillna("").to_dict("list") == {
+    assert log.context.astype(object).where(log.context.notna(), "").to_dict("list") == {
         "u.age": [3, 2],
         "u.city": ["rome", ""],
         "u.new": [1, 0],

@@ -112,6 +112,7 @@ def test_reward_range_is_inferred_only_for_binary_rewards(reward, bounds):
         ({"time": ["2024-01-01", "soon", "2024-01-02"]}, ["not a date", "'soon'"]),
         ({"context": [[0, 1], [0, np.inf], [0, 1]]}, ["'x1' is infinite", "row 2"]),
         ({"action_features": np.ones((2, 4))}, ["2 rows for 3 actions"]),
+        ({"candidate_features": np.ones((2, 3, 1))}, ["shape (3, 3)"]),
         ({"candidate_features": np.ones((3, 4))}, ["needs eligible"]),
     ],
 )

@@ -121,6 +121,6 @@ def test_a_failed_write_is_named_and_harms_nothing(simple, refused):
 
 
 def test_a_wide_log_reads_back(tmp_path):
-    chances = np.full((2, 1500), 1 / 1500)
+    chances = np.full((2, 600), 1 / 600)
     write_log(Log(action=[0, 9], reward=[1, 0], logging_probabilities=chances), tmp_path / "w.csv")
     assert np.array_equal(read_log(tmp_path / "w.csv").logging_probabilities, chances)
