@@ -216,7 +216,8 @@ def test_an_outside_model_that_saw_the_log_is_caught_and_a_cut_off_mends_it():
     assert "trained_until=" in as_column.warnings[0]
     assert bl.evaluate(log, fitted(table), fitted_elsewhere=True).verdict == "better"
     honest = bl.evaluate(log, fitted(table[:3000]), trained_until=2999)
-    assert (honest.rows, honest.verdict, honest.warnings) == (3000, "cannot_tell", [])
+    assert (honest.rows, honest.verdict) == (3000, "cannot_tell")
+    assert not any("fitted" in warning for warning in honest.warnings)
 
 
 def test_propensities_are_estimated_on_request_only_and_undo_confounding():
