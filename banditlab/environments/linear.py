@@ -64,10 +64,15 @@ class Logistic(_Scored):
     offset: float = 0.0
 
     def pay(self, scored: Block, rng: Generator) -> Block:
+        means = scored.means  # the scores become chances in place, which is most of a fast round
+        means *= -self.signal
+        means -= self.offset
         with np.errstate(over="ignore"):
-            means = 1 / (1 + np.exp(-self.offset - self.signal * scored.means))
+            np.exp(means, out=means)
+        means += 1
+        np.reciprocal(means, out=means)
         clicks = rng.random((len(means), 1)) < means
-        return replace(scored, means=means, rewards=clicks.astype(float))
+        return replace(scored, rewards=clicks.astype(float))
 
 
 @dataclass(frozen=True)
