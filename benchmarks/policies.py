@@ -97,7 +97,7 @@ def main() -> None:
     for path in sorted(SHIPPED.glob("policies/*.yaml")):
         world = FEATURED if path.stem in OVER_ACTION_FEATURES else CLICKS
         ours = rate(world, build(read_yaml(path), path.stem, Policy))
-        cells = [f"`{path.stem}`", f"{ours / 1e3:,.0f}"]
+        cells = [f"`{path.stem}`", f"{ours / 1e3:,.{int(ours < 1e5)}f}"]
         for is_vw in (False, True):
             rivals = [
                 (row["rate"], row["peer"])
@@ -105,7 +105,7 @@ def main() -> None:
                 if row["policy"] == path.stem and row["peer"].startswith("vowpal") == is_vw
             ]
             best, peer = max(rivals, default=(0, ""))
-            cells.append(f"{peer}: {best / 1e3:.3g} ({ours / best:,.1f}x)" if best else "")
+            cells.append(f"{ours / best:,.1f}x ({peer}: {best / 1e3:.3g})" if best else "")
         print(f"| {' | '.join(cells)} |", flush=True)
     built_in = rate(CLICKS, bl.policies.EXP3())
     for learner in (Weights, ArrayWeights, PlainWeights):

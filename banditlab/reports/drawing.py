@@ -19,6 +19,7 @@ MARKERS = "osD^vPX"
 GREY = "#777777"
 REACH = 1.96  # standard errors in a 95% band
 LONGEST_LABEL = 40
+WIDEST_LINEAR_RATIO = 50
 STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -65,6 +66,14 @@ def add_legend(figure: Figure, looks: dict[str, dict[str, Any]], **changes: Any)
 
 def plain_ticks(axis: Any) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+
+
+def log_if_spread(axes: Axes, values: "pd.Series[float]") -> None:
+    """Use a log scale where one large value would flatten all the others."""
+    if 0 < WIDEST_LINEAR_RATIO * values.min() < values.max():
+        axes.set_yscale("log")
+        axes.set_ylim(values.min() / 4, 2 * values.max())
+        plain_ticks(axes.yaxis)
 
 
 def draw_curves(figure: Figure, curves: pd.DataFrame, y: str) -> Axes:

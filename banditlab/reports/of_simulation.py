@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from banditlab.core.errors import counted
 from banditlab.reports.document import Report, Section, shown
-from banditlab.reports.drawing import draw_curves
+from banditlab.reports.drawing import draw_curves, log_if_spread
 from banditlab.simulation import Simulation
 
 
@@ -33,4 +33,6 @@ def report_simulation(run: Simulation) -> Report:
 
 
 def draw_regret(figure: Figure, run: Simulation) -> None:
-    draw_curves(figure, run.curves, "regret").set(ylabel="cumulative regret", ylim=(0, None))
+    axes = draw_curves(figure, run.curves, "regret")
+    axes.set(ylabel="cumulative regret", ylim=(0, None))
+    log_if_spread(axes, run.summary["regret"])

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from banditlab.core.errors import counted
 from banditlab.reports.document import Report, Section, shown
-from banditlab.reports.drawing import GREY, add_legend, draw_measure, short, styles
+from banditlab.reports.drawing import GREY, add_legend, draw_measure, log_if_spread, short, styles
 
 MOST_PANELS = 24
 
@@ -78,4 +78,6 @@ def draw_sweep(
         axes.remove()
     for axes in grid[:, 0]:
         axes.set_ylabel(measure)
+        if measure == "regret":
+            log_if_spread(axes, summary[measure])
     add_legend(figure, looks)

@@ -25,7 +25,8 @@ from banditlab.simulation.online import CURVE_POINTS
 from banditlab.simulation.player import Feedback, Player, useful_jobs
 
 PARTS, THINNING, POLICY, START = range(4)  # the random streams
-FEW_ROUNDS = 100
+FEW_ROUNDS = 100  # in a run
+FEW_REWARDS = 20  # other than zero, in all of a policy's runs
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,14 @@ class Replay:
     def summary(self) -> pd.DataFrame:
         """One row a policy. `rounds` is the horizon: the mean number that a run kept."""
         runs = self.replications.groupby("policy", sort=False)
-        return runs.agg(
+        summary = runs.agg(
             mean_reward=("mean_reward", "mean"),
             mean_reward_std_error=("mean_reward", "sem"),
             rounds=("rounds", "mean"),
             rows_kept=("rounds", "sum"),
         )
+        # Runs that all saw no click agree exactly, which shows nothing about their error.
+        return summary.replace({"mean_reward_std_error": {0.0: np.nan}})
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -134,18 +137,32 @@ def replay(
     n_jobs = useful_jobs(plan.policies, features.problem, n_jobs)
     runs = spread_jobs(run, plan.replications, n_jobs, progress)
     rewards = {policy.name: [run[i] for run in runs] for i, policy in enumerate(plan.policies)}
-    shortest, name = min((min(map(len, kept)), name) for name, kept in rewards.items())
-    cause = f"of {counted(len(log), 'row')}, about {threshold:.2g} can be kept. "
-    mend = "Use fewer replications, a longer log, or (at the price of bias) a larger threshold=."
-    if not shortest:
-        raise InputError(f"A run of {name!r} kept no rounds: {cause}{mend}")
-    if shortest < FEW_ROUNDS:
-        warnings.append(f"A run of {name!r} kept only {counted(shortest, 'round')}: {cause}{mend}")
+    warnings += _check_kept(rewards, len(log), threshold)
     used = f"Context: {listed(log.context.columns) or 'none. Name it with context=[...]'}."
     logged_value = float(np.average(log.reward, weights=weights))
     return Replay(
         rewards, len(log), logged_value, threshold, (*log.warnings, *warnings), (*log.notes, used)
     )
+
+
+def _check_kept(rewards: dict[str, list[Floats]], rows: int, threshold: float) -> list[str]:
+    shortest, name = min((min(map(len, runs)), name) for name, runs in rewards.items())
+    advice = (
+        f"about {rows * threshold:,.0f} of the {counted(rows, 'row')} can be kept in all. Use "
+        "fewer replications, a longer log, or (at the price of bias) a larger threshold=."
+    )
+    if not shortest:
+        raise InputError(f"A run of {name!r} kept no rounds: {advice}")
+    warnings = []
+    if shortest < FEW_ROUNDS:
+        warnings.append(f"A run of {name!r} kept only {counted(shortest, 'round')}: {advice}")
+    fewest, name = min((sum(map(np.count_nonzero, runs)), name) for name, runs in rewards.items())
+    if fewest < FEW_REWARDS:
+        warnings.append(
+            f"{name!r} met only {counted(int(fewest), 'reward')} other than zero. With so few, the "
+            "standard errors cannot be trusted, and the policies cannot be ranked."
+        )
+    return warnings
 
 
 def _least_propensity(log: Log, propensity: Floats) -> tuple[float, list[str]]:

@@ -43,6 +43,11 @@ def logged_lessons(log: Log, world: Environment, problem: Problem) -> Lessons:
             f"The warm start's context lacks this world's {listed(missing)}. "
             "Give a log with those columns, or a number of random rounds."
         )
+    if world.feature_names() is None and (beyond := f"x{problem.features}") in log.context:
+        raise InputError(
+            f"The warm start has a feature {beyond}, so it is from a world with more features than "
+            "this one. Use the settings that made the log."
+        )
     for chunk in chunks(
         len(log), problem.features + problem.actions * (1 + problem.action_features)
     ):

@@ -10,17 +10,18 @@ def result(folder):
 
 
 def test_new_parts_work_in_every_command(cli):
-    for kind in ("policy", "environment", "estimator"):
-        assert cli(f"new {kind} mine").failure is None
+    for part in ("policy mine", "environment hills", "estimator capped"):
+        assert cli(f"new {part}").failure is None
+    assert "module is called mine" in cli("new estimator mine").failure
     assert cli("check mine").stdout == "mine passes.\n"
-    small = "environments=mine rounds=600 replications=1"
+    small = "environments=hills rounds=600 replications=1"
     for line in [
         f"simulate policies=[mine,uniform] policies.mine.floor=0.1 {small} log=csv out=run",
         f"simulate -m policies=[mine] policies.mine.rate=0,0.5 {small} out=sweep",
         f"simulate policies=[mine] warm_start=run/logs/uniform.csv {small} out=warm",
-        "evaluate log=run/logs/uniform.csv target=mine estimators=[mine] out=verdict",
+        "evaluate log=run/logs/uniform.csv target=mine estimators=[capped] out=verdict",
         "replay log=run/logs/mine.csv policies=[mine,linucb] replications=2 out=replay",
-        "study environments=mine logger=mine target=uniform estimators=[mine] "
+        "study environments=hills logger=mine target=uniform estimators=[capped] "
         "rows=[200] replications=5 out=study",
     ]:
         assert cli(line).failure is None, line
@@ -30,7 +31,7 @@ def test_new_parts_work_in_every_command(cli):
     assert learning < idle
     assert result("verdict")["targets"]["mine"]["verdict"] == "better"
     assert result("replay")["policies"]["linucb"]["rows_kept"] == pytest.approx(60, abs=25)
-    assert [row["estimator"] for row in result("study")["curves"]] == ["mine"]
+    assert [row["estimator"] for row in result("study")["curves"]] == ["capped"]
 
 
 def test_new_overwrites_nothing(cli):
@@ -45,6 +46,7 @@ def test_new_overwrites_nothing(cli):
     [
         ("new policy linucb", "built-in"),
         ("new policy ../up", "cannot be a name"),
+        ("new policy random", "module is called random"),
         ("new policy class", "cannot be a name"),
         ("new polcy mine", "'policy'"),
         ("new policy", "NAME"),

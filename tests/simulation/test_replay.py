@@ -88,6 +88,12 @@ def test_a_user_stays_within_one_run():
     assert sorted(np.concatenate([np.unique(run) for run in runs])) == list(range(30))
 
 
+def test_runs_without_a_click_claim_no_certainty():
+    run = bl.replay(skewed_log(9000, reward=np.zeros(9000)), Uniform())
+    assert np.isnan(run.summary.mean_reward_std_error.item())
+    assert "only 0 rewards" in run.warnings[-1]
+
+
 def test_row_weights_count():
     log = skewed_log(60_000)
     run = bl.replay(log.replace(row_weight=np.where(log.reward, 1, 3)), Uniform())
@@ -145,6 +151,7 @@ def test_a_warm_start_is_matched_by_action_id_and_feature_name():
     for policy, start, fault in [
         (LinUCB(), log.replace(action=["2", "z"], actions=None), "lacks: z"),
         (LinUCB(), log.replace(context=context[["extra"]]), "lacks this world's x0"),
+        (LinUCB(), log.replace(context=context.assign(x1=0.0)), "more features"),
         (BalancedThompson(), log, "without propensities"),
     ]:
         with pytest.raises(bl.InputError, match=fault):

@@ -3,10 +3,11 @@
 import keyword
 import re
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
-from banditlab.cli.presets import SHIPPED
+from banditlab.cli.presets import FOLDERS, SHIPPED
 from banditlab.core.errors import InputError, suggestion
 
 # For each kind, its folder and a command that tries it.
@@ -30,15 +31,15 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"{name!r} cannot be a name. Use lower-case words, such as my_{kind}.")
     if (SHIPPED / folder / f"{name}.yaml").exists():
         raise InputError(f"{name} is a built-in {kind}. Choose another name.")
-    if Path(f"{folder}.py").exists():
-        raise InputError(f"{folder}.py would hide {folder}/{name}.py from Python. Rename it first.")
     template = (files("banditlab.cli") / "templates" / f"{kind}.txt").read_text(encoding="utf-8")
     contents = {
         Path(folder, f"{name}.py"): Template(template).substitute(Name=class_name),
-        Path(folder, f"{name}.yaml"): f"_target_: {folder}.{name}.{class_name}\n",
+        Path(folder, f"{name}.yaml"): f"_target_: {name}.{class_name}\n",
     }
     if taken := next((path for path in contents if path.exists() or path.is_symlink()), None):
         raise InputError(f"{taken} exists already, and nothing was written. Choose another name.")
+    if find_spec(name) or any(Path(other, f"{name}.py").exists() for other in (".", *FOLDERS)):
+        raise InputError(f"A Python module is called {name} already. Choose another name.")
     Path(folder).mkdir(exist_ok=True)
     for path, text in contents.items():
         path.write_text(text, encoding="utf-8")
