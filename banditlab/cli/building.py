@@ -1,5 +1,6 @@
 """From config to the objects of the Python interface."""
 
+import importlib
 import pkgutil
 import sys
 from dataclasses import MISSING, fields, is_dataclass, replace
@@ -26,6 +27,7 @@ def find_class(node: Config, path: str) -> type[Settings]:
     for folder in (Path.cwd(), *(Path.cwd() / folder for folder in FOLDERS)):
         if not name.startswith("banditlab.") and str(folder) not in sys.path:
             sys.path.append(str(folder))
+    importlib.invalidate_caches()  # a folder may have been made since Python last looked
     try:
         found = pkgutil.resolve_name(":".join(name.rsplit(".", 1)))
     except (ImportError, AttributeError, ValueError) as error:

@@ -27,11 +27,15 @@ def launch(
 ) -> None:
     """Call `task` on each cell's config. A sweep needs `scratch` for Hydra's own files."""
     _register(command, request, scratch)
+    refusals: list[InputError] = []
 
     @hydra.main(version_base="1.3", config_path=None, config_name="banditlab")
     def cell(config: DictConfig) -> None:
         plain: Any = OmegaConf.to_container(config, resolve=True)
-        task(plain)
+        try:
+            task(plain)
+        except InputError as error:  # Hydra would print a line of its own before ours
+            refusals.append(error)
 
     lines = [str(override.input_line) for override in request.overrides.values()]
     arguments = ["banditlab", *(["--multirun"] if scratch else []), *lines]
@@ -40,6 +44,8 @@ def launch(
             cell()
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(" ".join(str(error).strip().splitlines()[:2])) from error
+    if refusals:
+        raise refusals[0]
 
 
 def _register(command: Command, request: Request, scratch: Path | None) -> None:

@@ -56,6 +56,6 @@ def test_new_overwrites_nothing(cli):
     ],
 )
 def test_mistakes_get_one_line(cli, line, fault):
-    failure = cli(line).failure
-    assert fault in failure
-    assert "\n" not in failure
+    run = cli(line)
+    assert fault in run.failure
+    assert "\n" not in run.stderr + run.failure
