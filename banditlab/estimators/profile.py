@@ -12,6 +12,8 @@ from banditlab.estimators import likelihood
 from banditlab.estimators.terms import Terms
 
 Column = Callable[[Terms], Floats]
+# Cross-fitted scores are slightly dependent, as each fold's model has seen the others' rewards.
+MARGIN = 1.06
 
 
 class Dependence(NamedTuple):
@@ -98,7 +100,7 @@ class Profile:
         inflation, freedom = self.dependence
         if inflation == math.inf:
             return side * math.inf
-        threshold = inflation * self._bartlett * float(fdtri(1, freedom, level))
+        threshold = MARGIN * inflation * self._bartlett * float(fdtri(1, freedom, level))
         budget = self.misfit + threshold / 2
         least = likelihood.least_mean(self.points * [1, -side, 1], self.tilt, budget)
         return self.centre - side * least

@@ -8,7 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from banditlab.core.arrays import Bools, Ints, allocate, chunks
+from banditlab.core.arrays import (
+    CHUNK_ROWS,
+    LARGEST_IN_MEMORY,
+    Bools,
+    Ints,
+    allocate,
+    chunks,
+    release,
+)
 
 
 def flagged(rows: int, test: Callable[[slice], Bools], width: int = 1) -> tuple[int, int]:
@@ -36,7 +44,10 @@ def gather(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     """`values[rows]`."""
     taken = allocate((len(rows), *values.shape[1:]), values.dtype)
     for chunk in chunks(len(rows), values[:1].size):
-        taken[chunk] = values[rows[chunk]]
+        taken[chunk] = values[part := rows[chunk]]
+        # Rows picked far apart bring in the pages between them.
+        if values.nbytes > LARGEST_IN_MEMORY and np.ptp(part) > 8 * CHUNK_ROWS:
+            release()
     return taken
 
 
