@@ -96,17 +96,25 @@ def specialised(loop: F, state: object) -> F:
     """`loop` in the fastest form that can run on `state`: from disk, freshly compiled, or plain."""
     if not is_compiled(state):
         return loop
-    return cast(F, _compiled_loop(loop, str(numba.typeof(state)), _is_built_in(state)))
+    return cast(F, _compiled_loop(loop, _layout(state)))
 
 
-def _is_built_in(value: object) -> bool:
-    if not isinstance(value, tuple):
+def _layout(value: Any) -> tuple[Any, ...]:
+    """The classes and array types within a value. Numba's own `typeof` takes a millisecond."""
+    if isinstance(value, np.ndarray):
+        return np.ndarray, value.dtype.char, value.ndim, value.flags.c_contiguous
+    return type(value), *(map(_layout, value) if isinstance(value, tuple) else ())
+
+
+def _is_built_in(layout: tuple[Any, ...]) -> bool:
+    kind, *parts = layout
+    if not issubclass(kind, tuple):
         return True
-    ours = type(value) is tuple or type(value).__module__.startswith("banditlab.")
-    return ours and all(map(_is_built_in, value))
+    ours = kind is tuple or kind.__module__.startswith("banditlab.")
+    return ours and all(map(_is_built_in, parts))
 
 
 @cache
-def _compiled_loop(loop: Callable[..., Any], state_type: str, built_in: bool) -> Any:
+def _compiled_loop(loop: Callable[..., Any], layout: tuple[Any, ...]) -> Any:
     # Edits to a user's file are invisible to the cache, so their code never goes to disk.
-    return cached_kernel(loop, state_type) if built_in else kernel(loop)
+    return cached_kernel(loop, repr(layout)) if _is_built_in(layout) else kernel(loop)

@@ -5,12 +5,23 @@ tiles on and above the diagonal, row by row, which halves the memory that a roun
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import inlined, kernel
-from banditlab.core.lanes import LANES, load, multiply_add, spread, store, total, totals
+from banditlab.core.lanes import (
+    LANES,
+    larger,
+    load,
+    multiply_add,
+    spread,
+    store,
+    total,
+    totals,
+    with_lane,
+)
 
 TILE = LANES * LANES
 
@@ -23,7 +34,7 @@ def aligned_zeros(*shape: int) -> Floats:
     """Zeros that start on a cache line and share none with another thread's array."""
     size, line = math.prod(shape), 8
     room = np.zeros(size + 2 * line)
-    start = -room.ctypes.data // 8 % line
+    start = -room.__array_interface__["data"][0] // 8 % line
     return room[start : start + size].reshape(shape)
 
 
@@ -32,6 +43,11 @@ def tiled(matrix: Floats) -> Floats:
     side = padded(len(matrix)) // LANES
     square = np.pad(matrix, (0, side * LANES - len(matrix)))
     return square.reshape(side, LANES, side, LANES).swapaxes(1, 2)[np.triu_indices(side)].ravel()
+
+
+@lru_cache(maxsize=4)
+def tiled_identity(size: int) -> Floats:
+    return tiled(np.eye(size))
 
 
 @inlined
@@ -103,12 +119,10 @@ def quadratic_form(tiles: Floats, x: Floats) -> float:
 def multiply_symmetric(tiles: Floats, x: Floats, out: Floats) -> None:
     """out = M x."""
     zero = spread(0.0)
-    for i in range(0, len(x), LANES):
-        store(out, i, zero)
     at = 0
     for i in range(0, len(x), LANES):
         weights = _spread_four(x, i)
-        own = _add_tile_rows(tiles, at, weights, load(out, i))
+        own = _add_tile_rows(tiles, at, weights, load(out, i) if i else zero)
         at += TILE
         first = second = third = fourth = zero
         for j in range(i + LANES, len(x), LANES):
@@ -117,7 +131,7 @@ def multiply_symmetric(tiles: Floats, x: Floats, out: Floats) -> None:
             second = multiply_add(load(tiles, at + LANES), part, second)
             third = multiply_add(load(tiles, at + 2 * LANES), part, third)
             fourth = multiply_add(load(tiles, at + 3 * LANES), part, fourth)
-            store(out, j, _add_tile_rows(tiles, at, weights, load(out, j)))
+            store(out, j, _add_tile_rows(tiles, at, weights, load(out, j) if i else zero))
             at += TILE
         store(out, i, multiply_add(spread(1.0), totals(first, second, third, fourth), own))
 
@@ -144,20 +158,45 @@ def subtract_outer(tiles: Floats, vector: Floats, scale: float) -> None:
             at += TILE
 
 
+@inlined
+def copy_in(source: Floats, out: Floats) -> None:
+    """Copy over the front of `out` in whole vectors: reading one back from single cells stalls."""
+    whole = len(source) - len(source) % LANES
+    for i in range(0, whole, LANES):
+        store(out, i, load(source, i))
+    if whole < len(source):
+        rest = load(out, whole)
+        for i in range(whole, len(source)):
+            rest = with_lane(rest, i - whole, source[np.uintp(i)])
+        store(out, whole, rest)
+
+
 @kernel
-def largest_row_sum(tiles: Floats, sums: Floats) -> float:
-    """The largest absolute row sum, which bounds every eigenvalue. `sums` is scratch."""
-    for i in range(len(sums)):
-        sums[i] = 0.0
-    at, largest = 0, 0.0
-    for i in range(0, len(sums), LANES):
-        for j in range(i, len(sums), LANES):
-            for cell in range(TILE):
-                size = abs(tiles[np.uintp(at + cell)])
-                sums[np.uintp(i + cell // LANES)] += size
-                if j > i:
-                    sums[np.uintp(j + cell % LANES)] += size
-            at += TILE
-    for i in range(len(sums)):
-        largest = max(largest, sums[i])
-    return largest
+def split_last(tiles: Floats, size: int, part: Floats, sums: Floats) -> float:
+    """Find `part` and a bound b such that x' M x <= (part . x)^2 + b |x|^2. `sums` is scratch.
+
+    `part` is the last column over the root of its diagonal cell, which leaves the Schur complement.
+    The bound is that matrix's largest absolute row sum.
+    """
+    side, last = len(part) // LANES, size - 1
+    for i in range(len(part)):
+        row = i // LANES
+        at = (row * side - row * (row + 1) // 2 + side - 1) * TILE
+        part[i], sums[i] = tiles[at + i % LANES * LANES + last % LANES], 0.0
+    scale = 1 / math.sqrt(part[last]) if part[last] > 0 else 0.0
+    for i in range(len(part)):
+        part[i] *= scale
+    at, bound = 0, 0.0
+    for i in range(0, len(part), LANES):
+        for j in range(i, len(part), LANES):
+            columns = spread(0.0)
+            for row in range(i, i + LANES):
+                cells = multiply_add(spread(-part[row]), load(part, j), load(tiles, at))
+                cells = larger(cells, multiply_add(spread(-1.0), cells, spread(0.0)))
+                columns = multiply_add(spread(1.0), cells, columns)
+                sums[row] += total(cells) if j > i else 0.0
+                at += LANES
+            store(sums, j, multiply_add(spread(1.0), columns, load(sums, j)))
+    for i in range(len(part)):
+        bound = larger(bound, sums[i])
+    return bound

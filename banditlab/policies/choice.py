@@ -2,25 +2,62 @@
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.arrays import Bools, Floats
-from banditlab.core.compiled import kernel
-from banditlab.core.lanes import larger
+from banditlab.core.compiled import inlined, kernel
+from banditlab.core.lanes import (
+    LANES,
+    count_bits,
+    lanes_at_least,
+    larger,
+    largest,
+    load_allowed,
+    spread,
+)
+
+WORD = 64  # actions that are marked in one integer
+
+
+@inlined
+def best_score(scores: Floats, eligible: Bools) -> float:
+    """Minus infinity if no eligible action has a number for its score."""
+    count, best = len(eligible), -math.inf
+    if count < LANES:
+        for action in range(count):
+            best = larger(best, scores[action] if eligible[action] else -math.inf)
+        return best
+    # The last four overlap the others, so that no action is left over.
+    bests = larger(spread(best), load_allowed(scores, count - LANES, eligible, count - LANES))
+    for start in range(0, count - LANES, LANES):
+        bests = larger(bests, load_allowed(scores, start, eligible, start))
+    return float(largest(bests))
+
+
+@inlined
+def reaching(scores: Floats, eligible: Bools, first: int, least: float) -> np.uint64:
+    """A bit for each of a word's worth of actions that is eligible and scores `least` or more."""
+    count, bits = len(eligible), np.uint64(0)
+    if count < LANES or least == -math.inf:
+        for action in range(first, min(first + WORD, count)):
+            reaches = eligible[action] & (scores[action] >= least)
+            bits |= np.uint64(reaches) << np.uint64(action - first)
+        return bits
+    for start in range(first, min(first + WORD, count), LANES):
+        at = min(start, count - LANES)
+        found = lanes_at_least(load_allowed(scores, at, eligible, at), spread(least))
+        bits |= found >> np.uint64(start - at) << np.uint64(start - first)
+    return bits
 
 
 @kernel
 def leader(scores: Floats, eligible: Bools) -> tuple[int, int]:
     """The last of the best actions, and how many are as good."""
-    best = -math.inf
-    for action in range(len(eligible)):
-        score = scores[action]
-        best = larger(best, score if eligible[action] else -math.inf)
-    last = ties = 0
-    for action in range(len(eligible)):
-        is_best = eligible[action] & (scores[action] == best)
-        last = action if is_best else last
-        ties += is_best
+    best, last, ties = best_score(scores, eligible), 0, 0
+    for first in range(0, len(eligible), WORD):
+        more, length = count_bits(reaching(scores, eligible, first, best))
+        last, ties = first + length - 1 if more else last, ties + more
     return last, ties
 
 

@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import inlined, kernel, shared
+from banditlab.core.lanes import count_bits, larger
 from banditlab.core.linalg import aligned_zeros
 from banditlab.core.normals import fill_normal
 from banditlab.policies import choice
@@ -87,18 +89,23 @@ def _score(model: UncertainModel, offer: Offer, alpha: float, bonuses: Floats, o
     """Write mean + alpha * bonus * width for actions that could be best, and less for others."""
     predict(model, offer)
     for action in range(len(out)):
-        most = alpha * max(bonuses[action], 0.0) * width_bound(model, offer, action)
+        most = alpha * larger(0.0, bonuses[action]) * width_bound(model, offer, action)
         out[action] = model.means[action] + most
     # The most promising action goes first: its score then rules out most of the rest.
     first, _ = choice.leader(out, offer.eligible)
     best = model.means[first] + alpha * bonuses[first] * width(model, offer, first)
     out[first] = best
-    for action in range(len(out)):
-        if out[action] >= best and action != first and offer.eligible[action]:
-            out[action] = model.means[action] + alpha * bonuses[action] * width(
-                model, offer, action
-            )
-            best = max(best, out[action])
+    # Listing the rivals as bits spares a branch that the processor could not predict.
+    for start in range(0, len(out), choice.WORD):
+        rivals = choice.reaching(out, offer.eligible, start, best)
+        while rivals:
+            place = count_bits(rivals)[1] - 1
+            rivals ^= np.uint64(1) << np.uint64(place)
+            rival = start + place
+            if rival != first and out[rival] >= best:
+                bonus = alpha * bonuses[rival] * width(model, offer, rival)
+                out[rival] = model.means[rival] + bonus
+                best = larger(best, out[rival])
 
 
 class UpperBound(NamedTuple):

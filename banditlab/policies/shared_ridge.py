@@ -9,7 +9,7 @@ from banditlab.core.compiled import kernel
 from banditlab.policies.base import Offer, Problem
 from banditlab.policies.design import Design, write_rows
 from banditlab.policies.model import learn
-from banditlab.policies.ridge import Ridge, ridge
+from banditlab.policies.ridge import ARE_USED, MARGIN, Ridge, ridge
 
 
 class SharedRidge(NamedTuple):
@@ -32,7 +32,11 @@ class SharedRidge(NamedTuple):
     @kernel
     def width_bound(self, offer: Offer, action: int) -> float:
         row = self.design.rows[action]
-        return float(self.fit.bounds[0] * math.sqrt(linalg.dot(row, row)))
+        fit, steep = self.fit, 0.0
+        fit.status[ARE_USED] = True
+        for i in range(len(fit.steep)):
+            steep += fit.steep[i, 0] * row[i]
+        return MARGIN * math.sqrt(steep * steep + fit.flat[0] * linalg.dot(row, row))
 
     @kernel
     def learn(self, offer: Offer, action: int, reward: float, weight: float) -> None:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.compiled import cached_kernel
 from banditlab.core.errors import InputError
-from banditlab.core.lanes import larger
 from banditlab.environments import Block, Environment
 from banditlab.policies import Problem
+from banditlab.policies.choice import best_score
 from banditlab.simulation.loops import Offers, Payoffs
 
 FIRST_BLOCK = 64  # rounds; the shape of the world is unknown until a block has been seen
@@ -105,10 +105,5 @@ def _lay_out(block: Block, size: int, world: str) -> Rounds:
 
 @cached_kernel
 def _best_means(means: Floats, eligible: Bools, out: Floats) -> None:
-    rows, actions = means.shape
-    for row in range(rows):
-        allowed, best = min(row, len(eligible) - 1), -math.inf
-        for action in range(actions):
-            mean = means[row, action]
-            best = larger(best, mean if eligible[np.uintp(allowed), action] else -math.inf)
-        out[row] = best
+    for row in range(len(means)):
+        out[row] = best_score(means[row], eligible[min(row, len(eligible) - 1)])
