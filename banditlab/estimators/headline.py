@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from banditlab.core.arrays import Floats
 from banditlab.estimators.base import Estimate
@@ -109,11 +110,13 @@ class Inference:
     def _estimate(
         self, value: float, profiles: Profiles, level: float, limits: tuple[float, float]
     ) -> Estimate:
-        lower, middle, upper = profiles
+        lower, _, upper = profiles
         low, high = lower.bound(-1, level), upper.bound(1, level)
         if self.terms.reward_range is not None:
             low, high = max(low, limits[0]), min(high, limits[1])
-        return Estimate(value, middle.std_error, (min(low, value), max(high, value)))
+        low, high = min(low, value), max(high, value)
+        # The spread of the rows seen would claim more than the interval does.
+        return Estimate(value, (high - low) / (2 * float(ndtri((1 + level) / 2))), (low, high))
 
 
 def _model_term(t: Terms) -> Floats:

@@ -108,6 +108,7 @@ def _shown_lifts(table: pd.DataFrame, label: str) -> pd.DataFrame:
 def _shown_estimates(target: TargetResult) -> pd.DataFrame:
     table = target.estimates
     values = list(map(with_error, table["value"], table["std_error"]))
+    values[0] = with_interval(target.value, target.interval)  # the headline's is lopsided
     return pd.DataFrame({"estimator": table.index, "value ± standard error": values})
 
 
