@@ -9,6 +9,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.boxing import unbox_numpy_random_generator
+from numba.core.pythonapi import _unboxers
 from numba.extending import is_jitted, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,6 +20,26 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels allocate nothing, so they can do without reference counting, which would otherwise take
 # most of a round. Of the fast-math flags only fused multiply-add is on: NaN and infinity behave.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def _lend_generator(kind: Any, source: Any, c: Any) -> Any:
+    """Numba takes a reference to each generator that it is passed. Without reference counting it
+    never gives that back, and a long sweep would keep every generator that it ever made."""
+    native = unbox_numpy_random_generator(kind, source, c)
+
+    def give_back() -> None:
+        reference = c.context.make_helper(c.builder, kind, native.value).meminfo
+        signature = ir.FunctionType(ir.VoidType(), [reference.type])
+        release = cgutils.get_or_insert_function(c.builder.module, signature, "NRT_MemInfo_release")
+        with c.builder.if_then(cgutils.is_not_null(c.builder, reference)):
+            c.builder.call(release, [reference])
+
+    if not c.context.enable_nrt:
+        native.cleanup = give_back
+    return native
+
+
+_unboxers.functions[numba.types.NumPyRandomGeneratorType] = _lend_generator
 
 
 def kernel(function: F) -> F:

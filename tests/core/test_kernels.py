@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -63,3 +65,12 @@ def test_normals_are_independent_within_and_between_fills():
     pairs = np.hstack([draws[1:], draws[:-1]])
     correlations = np.corrcoef(np.hstack([pairs, pairs**2]).T) - np.eye(16)
     assert np.abs(correlations).max() < 0.035
+
+
+def test_a_kernel_keeps_no_generator():
+    rng = np.random.default_rng(0)
+    normals(rng, 3)
+    references = sys.getrefcount(rng)
+    for _ in range(5):
+        normals(rng, 3)
+    assert sys.getrefcount(rng) == references
