@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from banditlab.estimators import estimate as estimate
     from banditlab.estimators import evaluate as evaluate
     from banditlab.experiments import study as study
+    from banditlab.experiments.results import load as load
     from banditlab.logs import Log as Log
     from banditlab.logs import read_log as read_log
     from banditlab.logs import write_log as write_log
@@ -32,6 +33,7 @@ _HOMES = {
     "estimate": "estimators",
     "evaluate": "estimators",
     "study": "experiments",
+    "load": "experiments.results",
     "save": "reports.saving",
 }
 

@@ -14,6 +14,8 @@ COMMANDS = {
     "replay": "run learning policies on a log, as if they had been online",
     "new": "write the starting files for a policy, environment or estimator of your own",
     "check": "test that a policy keeps the rules of the interface",
+    "report": "rebuild the tables and figures of a run or a sweep, finished or not",
+    "repeat": "run the command that made a folder again, and compare the results",
 }
 HELP_FLAGS = {"-h", "--help"}
 INTERRUPTED = 130

@@ -1,6 +1,7 @@
 """From what the user typed to overrides that Hydra reads as they were meant."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -13,7 +14,9 @@ from banditlab.cli import presets
 from banditlab.cli.command import Command
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.paths import user_path
+from banditlab.reports.drawing import FORMATS, checked_formats
 
+MOST_JOBS = 1024
 SWEEP_FLAGS = ("-m", "--multirun")
 # A name, whose own settings stand beside it: reward_model=forest reward_model.max_depth=3.
 NAMED_PARTS = ("reward_model",)
@@ -25,9 +28,13 @@ _TOP_LEVEL_COMMA = re.compile(r",(?![^\[]*\])")
 @dataclass(frozen=True)
 class Request:
     overrides: dict[str, Override]  # by the key as the user knows it
+    typed: dict[str, str]  # the same as text, with an experiment's settings written out
     is_sweep: bool
     shows_config: bool
     out: Path | None
+    figures: tuple[str, ...]
+    launcher: dict[str, str]
+    n_jobs: int | None  # of a sweep
 
     @property
     def swept(self) -> list[str]:
@@ -44,23 +51,77 @@ class Request:
 def parse(command: Command, arguments: list[str]) -> Request:
     words = " \0".join(arguments).replace("--cfg \0job", "--cfg=job").split(" \0")
     is_sweep = any(flag in words for flag in SWEEP_FLAGS)
-    typed: dict[str, str] = {}
-    for word in words:
-        if word and word not in (*SWEEP_FLAGS, "--cfg=job"):
-            key, equals, text = word.lstrip("+").partition("=")
-            if not equals or key.startswith("-"):
-                raise InputError(
-                    f"{word!r} is not of the form key=value. See `banditlab {command.name} --help`."
-                )
-            key, text = command.respell(key, text)
-            if typed.setdefault(key, text) != text:
-                raise InputError(f"{key} is given twice, as {typed[key]} and as {text}.")
+    pairs = [word for word in words if word and word not in (*SWEEP_FLAGS, "--cfg=job")]
+    typed = _typed(command.name, pairs, command.respell)
     if name := typed.pop("experiments", None):
         settings, sweep = _experiment(command, name, typed)
         typed, is_sweep = settings | sweep | typed, is_sweep or bool(sweep)
     out = _unquoted(typed.pop("out", ""))
-    overrides = {key: _override(command, key, text, is_sweep) for key, text in typed.items()}
-    return Request(overrides, is_sweep, "--cfg=job" in words, user_path(out) if out else None)
+    figures = figure_formats(typed.pop("figures", None), every=is_sweep)
+    launcher = {key: typed.pop(key) for key in list(typed) if re.match(r"hydra[./]", key)}
+    _check_launcher(launcher, is_sweep)
+    # How many cells run at once changes no number, so it is no part of a cell's config.
+    n_jobs = _jobs(typed.pop("n_jobs", "null")) if is_sweep else None
+    return Request(
+        overrides={key: _override(command, key, text, is_sweep) for key, text in typed.items()},
+        typed=typed,
+        is_sweep=is_sweep,
+        shows_config="--cfg=job" in words,
+        out=user_path(out) if out else None,
+        figures=figures,
+        launcher=launcher,
+        n_jobs=n_jobs,
+    )
+
+
+def _typed(
+    command: str, words: list[str], respell: Callable[[str, str], tuple[str, str]] | None = None
+) -> dict[str, str]:
+    typed: dict[str, str] = {}
+    for word in words:
+        key, equals, text = word.lstrip("+").partition("=")
+        if not equals or key.startswith("-"):
+            raise InputError(
+                f"{word!r} is not of the form key=value. See `banditlab {command} --help`."
+            )
+        key, text = respell(key, text) if respell else (key, text)
+        if typed.setdefault(key, text) != text:
+            raise InputError(f"{key} is given twice, as {typed[key]} and as {text}.")
+    return typed
+
+
+def folder_and_settings(command: str, arguments: list[str]) -> tuple[Path, dict[str, str]]:
+    """The arguments of a command that works on an earlier one's folder."""
+    folders = [word for word in arguments if "=" not in word or _exists(word)]
+    if len(folders) != 1:
+        raise InputError(f"Name one folder, as in `banditlab {command} outputs/my_sweep`.")
+    settings = _typed(command, [word for word in arguments if word not in folders])
+    return user_path(folders[0]), settings
+
+
+def figure_formats(text: str | None, every: bool) -> tuple[str, ...]:
+    if text is None:
+        return FORMATS if every else FORMATS[:1]
+    return checked_formats(re.findall(r"[^\s,'\"\[\]]+", text.lower()))
+
+
+def _check_launcher(settings: dict[str, str], is_sweep: bool) -> None:
+    for key in settings:
+        if not re.match(r"hydra(/launcher$|\.launcher\.)", key):
+            raise InputError(
+                f"{key} is not a setting. Hydra's are hydra/launcher and hydra.launcher.KEY; "
+                "name the folder with out=."
+            )
+        if not is_sweep or "hydra/launcher" not in settings:
+            raise InputError(f"{key} is for sweeps: it needs -m and hydra/launcher=NAME.")
+
+
+def _jobs(text: str) -> int | None:
+    if text in ("null", "-1", "0"):
+        return None
+    if not (text.isdecimal() and 0 < int(text) <= MOST_JOBS):
+        raise InputError(f"n_jobs must be one whole number from 1 to {MOST_JOBS:,}, not {text}.")
+    return int(text)
 
 
 def _experiment(command: Command, name: str, typed: dict[str, str]) -> tuple[dict[str, str], ...]:
@@ -101,12 +162,10 @@ def _as_typed(value: Any) -> str:
 
 def _override(command: Command, key: str, text: str, is_sweep: bool) -> Override:
     top, _, rest = key.partition(".")
-    known = [*command.groups, *command.settings, "experiments", "out"]
-    if re.match(r"hydra[./]", key):
-        line = f"{key}={text}"
-    elif top not in known or (rest and top not in (*command.groups, *NAMED_PARTS)):
+    known = [*command.groups, *command.settings, "experiments", "out", "figures"]
+    if top not in known or (rest and top not in (*command.groups, *NAMED_PARTS)):
         raise InputError(f"{key} is not a setting of {command.name}. {suggestion(key, known)}")
-    elif key in command.groups:
+    if key in command.groups:
         items = _TOP_LEVEL_COMMA.split(text) if is_sweep else [text]
         if command.groups[key].takes_several:
             items = [item if item.startswith("[") else f"[{item}]" for item in items]

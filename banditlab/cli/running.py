@@ -4,38 +4,44 @@ import os
 from datetime import datetime
 from pathlib import Path
 
-from banditlab.cli.command import Command, Config, Outcome
-from banditlab.cli.composing import as_yaml, launch
+from banditlab.cli.command import Command
+from banditlab.cli.composing import Grid, as_yaml
 from banditlab.cli.overrides import parse
-from banditlab.cli.sweeping import sweep
 from banditlab.cli.terminal import print_report, progress_bar
-from banditlab.reports.files import write_report
+from banditlab.experiments.store import RECORD, write_json
+from banditlab.reports.files import write_run
 from banditlab.reports.folder import check_folder, publishing
 
 
 def run(command: Command, arguments: list[str]) -> None:
     request = parse(command, arguments)
-    stamp = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}"
-    out = request.out or Path("outputs", command.name, stamp)
+    out = request.out or new_folder(command.name)
     check_folder(out)
-
-    def once(config: Config) -> None:
-        with progress_bar(command.name) as progress:
-            outcome = command.run(config, progress)
-            _publish(outcome, config, out)
-        print_report(outcome.report, out)
-
+    grid = Grid(command, request)
     if request.shows_config:
-        launch(command, request, lambda config: print(as_yaml(config), end=""))
+        configs = (as_yaml(grid.compose(point).config) for point in grid.points())
+        print(*configs, sep="---\n", end="")
     elif request.is_sweep:
-        sweep(command, request, out)
+        from banditlab.cli.sweeping import sweep
+
+        sweep(grid, out)
     else:
-        launch(command, request, once)
+        _run_once(grid, out)
 
 
-def _publish(outcome: Outcome, config: Config, out: Path) -> None:
-    with publishing(out) as draft:
-        write_report(outcome.report, draft)
-        (draft / "config.yaml").write_text(as_yaml(config), encoding="utf-8")
-        if outcome.write_more:
-            outcome.write_more(draft)
+def new_folder(command: str) -> Path:
+    return Path("outputs", command, f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}")
+
+
+def _run_once(grid: Grid, out: Path) -> None:
+    cell = grid.compose({})
+    with progress_bar(grid.command.name) as progress:
+        outcome = cell.run(grid.command, progress)
+        grid.inputs.of(cell.config)
+        with publishing(out) as draft:
+            write_run(outcome.report, draft, grid.request.figures)
+            (draft / "config.yaml").write_text(as_yaml(cell.config), encoding="utf-8")
+            write_json(draft / RECORD, grid.record(cell.config), indent=2)
+            if outcome.write_more:
+                outcome.write_more(draft)
+    print_report(outcome.report, out)

@@ -1,96 +1,82 @@
-"""Run every cell of a sweep, and report them together."""
+"""Plan a sweep, have its missing cells computed, and report it."""
 
-import math
-import pickle
-import tempfile
-from dataclasses import replace
+import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-import yaml
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
-from banditlab.cli.command import Command, Config
-from banditlab.cli.composing import as_yaml, launch
-from banditlab.cli.overrides import Request
+from banditlab.cli.composing import Grid, Point, filled
+from banditlab.cli.computing import Task, Worker
+from banditlab.cli.launching import compute_locally, compute_with_launcher
 from banditlab.cli.terminal import print_report, progress_bar
 from banditlab.core.errors import InputError, counted
-from banditlab.core.parallel import Progress
-from banditlab.reports.files import write_report
-from banditlab.reports.folder import publishing
-from banditlab.reports.of_sweep import report_sweep
+from banditlab.experiments.provenance import digest_of, versions
+from banditlab.experiments.results import Sweep
+from banditlab.experiments.store import Plan, Store
+from banditlab.reports.rebuilding import publish_sweep
 
 
-def sweep(command: Command, request: Request, out: Path) -> None:
-    count = math.prod(len(list(request.overrides[key].sweep_iterator())) for key in request.swept)
-    keys = {request.overrides[key].key_or_group: key for key in request.swept}
-    in_process = "hydra/launcher" not in request.overrides
-    with publishing(out) as draft, tempfile.TemporaryDirectory(dir=out, prefix=".cells-") as name:
-        scratch = Path(name).resolve()
-        with progress_bar(command.name) as progress:
-            shown: Progress = progress if in_process else lambda share: None
-            launch(
-                command,
-                request,
-                lambda config: _run_cell(
-                    command, config, keys, count, shown, scratch, draft.resolve()
-                ),
-                scratch,
-            )
-        paths = sorted(scratch.glob("*.cell"), key=lambda path: int(path.stem))
-        cells = [pickle.loads(path.read_bytes()) for path in paths]
-        failures = [cell["failure"] for cell in cells if "failure" in cell]
-        finished = [cell for cell in cells if "failure" not in cell]
-        if not finished:
-            raise InputError(failures[0])
-        summary = pd.concat([cell["summary"] for cell in finished], ignore_index=True)
-        report = report_sweep(summary, request.swept, command.columns, failures)
-        warnings = [warning for cell in finished for warning in cell["warnings"]]
-        report = replace(report, warnings=[*report.warnings, *warnings])
-        write_report(report, draft)
-        settings = {
-            key: str(o.input_line).partition("=")[2] for key, o in request.overrides.items()
-        }
-        (draft / "config.yaml").write_text(yaml.safe_dump(settings), encoding="utf-8")
-    print_report(report, out)
-    if failures:
-        raise InputError(f"{len(failures)} of {counted(count, 'cell')} failed. {failures[0]}")
-
-
-def _run_cell(
-    command: Command,
-    config: Config,
-    keys: dict[str, str],
-    count: int,
-    progress: Progress,
-    scratch: Path,
-    draft: Path,
-) -> None:
-    """It may run in another process, so its results go through files."""
-    hydra = HydraConfig.get()
-    number, record = hydra.job.num, dict[str, Any]()
-    overrides = OverridesParser.create().parse_overrides(list(hydra.overrides.task))
-    values = {
-        keys[o.key_or_group]: _cell_value(o.value()) for o in overrides if o.key_or_group in keys
-    }
-    name = " ".join(f"{key}={value}" for key, value in values.items())
+def sweep(grid: Grid, out: Path) -> None:
+    store = Store(out.absolute())
+    plan, points = _plan(grid)
+    number = store.add_plan(plan)
+    missing = {key: point for key, point in points.items() if store.read(key) is None}
+    for key in missing:
+        store.forget_failure(key)
+    stored = len(points) - len(missing)
+    print(f"Cells in {out}: {stored:,} stored, {len(missing):,} to compute.", flush=True)
     try:
-        outcome = command.run(config, lambda share: progress((number + share) / count))
-    except InputError as error:
-        record["failure"] = f"{name}: {error}" if name else str(error)
-    else:
-        summary = outcome.report.tables["summary"]
-        settings = {key: value for key, value in values.items() if key not in summary}
-        record["summary"] = pd.DataFrame(settings, summary.index).join(summary)
-        record["warnings"] = [f"{name}: {warning}" for warning in outcome.report.warnings]
-        (folder := draft / "cells" / str(number)).mkdir(parents=True)
-        (folder / "config.yaml").write_text(as_yaml(config), encoding="utf-8")
-        if outcome.write_more:
-            outcome.write_more(folder)
-    (scratch / f"{number}.cell").write_bytes(pickle.dumps(record))
+        trouble = _compute(grid, store, missing) if missing else None
+    except (KeyboardInterrupt, OSError):
+        place = shlex.quote(f"out={out}")
+        print(f"Finished cells are kept. Run this again with {place} to go on.", file=sys.stderr)
+        raise
+    found = Sweep(store, plan)
+    failures = found.failures
+    if found.finished:
+        print_report(publish_sweep(found, grid.request.figures), out)
+    elif not found.waiting:  # a typing mistake, which should not hide the folder's last sweep
+        store.plans()[number].unlink(missing_ok=True)
+    total = counted(len(plan.cells), "cell")
+    if failures:
+        raise InputError(f"{len(failures):,} of {total} failed. {failures[0]}")
+    if found.waiting:
+        raise InputError(f"{found.waiting:,} of {total} did not finish. {trouble or ''}")
 
 
-def _cell_value(value: Any) -> Any:
-    return f"[{','.join(map(str, value))}]" if isinstance(value, list) else value
+def _plan(grid: Grid) -> tuple[Plan, dict[str, Point]]:
+    """The plan, and one point for each distinct cell."""
+    points: dict[str, Point] = {}
+    cells: dict[tuple[Any, ...], tuple[str, dict[str, Any]]] = {}
+    for point in grid.points():
+        config, choices = grid.compose(point)
+        whole = filled(config)  # this imports the user's classes, so their files can be found
+        inputs = [found.digest for found in grid.inputs.of(whole)]
+        key = digest_of([grid.command.name, whole, choices, inputs, versions()])
+        values = {name: _shown(override.value()) for name, override in point.items()}
+        points.setdefault(key, point)
+        cells.setdefault((key, *values.values()), (key, values))
+    columns, record = grid.command.columns, grid.record(config)
+    swept = grid.request.swept
+    return Plan(record, swept, columns.labels, columns.measures, list(cells.values())), points
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, list):
+        return _shown(value[0]) if len(value) == 1 else f"[{','.join(map(str, value))}]"
+    return str(value) if isinstance(value, dict) else value
+
+
+def _compute(grid: Grid, store: Store, missing: dict[str, Point]) -> str | None:
+    """Returns what went wrong with a launcher, if anything did."""
+
+    def task(key: str) -> Task:
+        cell = grid.compose(missing[key])
+        return Task(key, cell, grid.inputs.of(filled(cell.config)), grid.kind(missing[key]))
+
+    worker, request = Worker(grid.command, store, versions()), grid.request
+    if request.launcher:
+        return compute_with_launcher(worker, list(missing), task, request)
+    with progress_bar(grid.command.name) as progress:
+        compute_locally(worker, list(missing), task, request.n_jobs, progress)
+    return None

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
@@ -30,7 +30,22 @@ def part_of(progress: Progress | None, index: int, count: int) -> Progress | Non
 
 
 def cores() -> int:
+    if _allowed:
+        return _allowed[-1]
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_allowed: list[int] = []
+
+
+@contextmanager
+def using_cores(count: int) -> Iterator[None]:
+    """Make `cores` this process's share of the machine, while others have the rest."""
+    _allowed.append(count)
+    try:
+        yield
+    finally:
+        _allowed.pop()
 
 
 @cache

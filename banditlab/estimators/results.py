@@ -5,6 +5,7 @@ from typing import Literal
 
 import pandas as pd
 
+from banditlab.core.display import as_html
 from banditlab.estimators.diagnostics import Diagnostics
 
 Verdict = Literal["better", "worse", "cannot_tell"]
@@ -109,3 +110,6 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return "\n".join([repr(self.summary), *(f"Warning: {text}" for text in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary, warnings=self.warnings)

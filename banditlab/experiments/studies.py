@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from banditlab.core.compiled import is_compiled
+from banditlab.core.display import as_html
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
 from banditlab.core.settings import Natural, Range, Replications, Settings
@@ -70,6 +71,9 @@ class Study:
 
     def __repr__(self) -> str:
         return repr(self.curves[["estimator", "rows", "bias", "rmse", "coverage"]])
+
+    def _repr_html_(self) -> str:
+        return as_html(self.curves)
 
 
 @dataclass(frozen=True)

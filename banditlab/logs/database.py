@@ -16,6 +16,7 @@ import pandas as pd
 
 from banditlab.core.arrays import CHUNK_CELLS, Floats, Ints, allocate, chunks, release
 from banditlab.core.errors import InputError
+from banditlab.core.parallel import cores
 from banditlab.logs.files import Places
 from banditlab.logs.rows import categorical, code_type
 from banditlab.logs.source import Source, as_text
@@ -65,7 +66,7 @@ class Database:
                     "autoload_known_extensions": False,
                     "temp_directory": str(self.folder / "spill"),
                     "disabled_optimizers": "common_subexpressions",  # quadratic in the columns
-                    "threads": min(os.cpu_count() or 1, 4),
+                    "threads": min(cores(), 4),
                 }
             )
         with self._connection.cursor() as cursor:

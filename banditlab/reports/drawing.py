@@ -12,8 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from banditlab.core.errors import InputError, suggestion
+
 # Okabe and Ito's palette, which stays distinct with colour blindness, less its pale yellow.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# No twelve colours are safe alone, so lines past the palette are also dashed.
+COLOURS = (*PALETTE, "#882255", "#332288", "#999933", "#BBBBBB", "#663300")
+FORMATS = ("png", "svg", "pdf")
+MOST_MARKED = 25  # values of a setting; beyond that, bars and markers would hide the lines
 DASHES = ("-", "--", ":", "-.")
 MARKERS = "osD^vPX"
 GREY = "#777777"
@@ -31,15 +37,29 @@ STYLE: Any = {
     "font.size": 10,
     "legend.frameon": False,
     "savefig.dpi": 130,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "banditlab",  # with no dates either, the same figure has the same bytes
     "text.parse_math": False,  # a name with dollar signs is text
 }
 
 
-def save_figure(draw: Callable[[Figure], None], path: Path) -> None:
+def save_figure(draw: Callable[[Figure], None], path: Path, formats: Iterable[str] = ()) -> None:
+    """As a PNG at `path`, and beside it in any other `formats`."""
     with mpl.rc_context(STYLE):
         figure = Figure(figsize=(7.5, 4.2), layout="constrained")
         draw(figure)
         figure.savefig(path, pil_kwargs={"compress_level": 3})
+        figure.set_layout_engine(None)  # laying it out is half the cost of each format
+        for suffix, date in (("svg", "Date"), ("pdf", "CreationDate")):
+            if suffix in formats:
+                figure.savefig(path.with_suffix(f".{suffix}"), metadata={date: None})
+
+
+def checked_formats(names: str | Iterable[str]) -> tuple[str, ...]:
+    formats = (names,) if isinstance(names, str) else tuple(names)
+    for name in set(formats) - set(FORMATS):
+        raise InputError(f"figures cannot be {name}. {suggestion(name, FORMATS)}")
+    return formats
 
 
 def short(name: object) -> str:
@@ -52,8 +72,8 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "color": COLOURS[index % len(COLOURS)],
-            "linestyle": DASHES[index // len(COLOURS) % len(DASHES)],
-            "marker": MARKERS[(index + index // len(COLOURS)) % len(MARKERS)],
+            "linestyle": DASHES[index // len(PALETTE) % len(DASHES)],
+            "marker": MARKERS[(index + index // len(PALETTE)) % len(MARKERS)],
         }
         for index, name in enumerate(dict.fromkeys(names))
     }
@@ -77,27 +97,39 @@ def log_if_spread(axes: Axes, values: "pd.Series[float]") -> None:
 
 
 def draw_curves(figure: Figure, curves: pd.DataFrame, y: str) -> Axes:
-    """A measure over the rounds, one line a policy, with 95% bands."""
     axes, looks = figure.subplots(), styles(curves["policy"])
-    for name, look in looks.items():
-        curve = curves[curves["policy"] == name]
-        rounds, reach = curve["round"], _reach(curve, y)
-        axes.plot(rounds, curve[y], color=look["color"], linestyle=look["linestyle"])
-        axes.fill_between(
-            rounds, curve[y] - reach, curve[y] + reach, color=look["color"], alpha=0.2, lw=0
-        )
+    draw_bands(axes, curves, y, looks)
+    add_legend(figure, looks, marker="")
+    return axes
+
+
+def draw_bands(axes: Axes, curves: pd.DataFrame, y: str, looks: dict[str, dict[str, Any]]) -> None:
+    """A measure over the rounds, one line a policy, with 95% bands."""
+    for name, curve in curves.groupby("policy", sort=False):
+        _draw_band(axes, curve["round"], curve, y, looks[str(name)], len(looks))
     axes.set(xlabel="round", xlim=(0, curves["round"].max()))
     axes.locator_params("x", nbins=5)
     plain_ticks(axes.xaxis)
     plain_ticks(axes.yaxis)
-    add_legend(figure, looks, marker="")
-    return axes
+
+
+def _draw_band(
+    axes: Axes, places: Any, table: pd.DataFrame, y: str, look: dict[str, Any], lines: int
+) -> None:
+    below, above = np.broadcast_to(_reach(table, y), (2, len(table)))
+    axes.plot(places, table[y], color=look["color"], linestyle=look["linestyle"])
+    opacity = 0.2 if lines <= len(PALETTE) else 0.1
+    axes.fill_between(
+        places, table[y] - below, table[y] + above, color=look["color"], alpha=opacity, lw=0
+    )
 
 
 def draw_measure(
     axes: Axes, table: pd.DataFrame, x: str, y: str, series: str, looks: dict[str, dict[str, Any]]
 ) -> None:
     """A measure against a setting, one line a series, with 95% error bars."""
+    if table[x].isna().any():
+        table = table.assign(**{x: table[x].astype(object).fillna("null")})
     settings = list(dict.fromkeys(table[x]))
     is_numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in settings)
     for index, (name, look) in enumerate(looks.items()):
@@ -111,7 +143,10 @@ def draw_measure(
                 np.array([settings.index(v) for v in part[x]]) + dodge,
                 look | {"linestyle": ""},
             )
-        axes.errorbar(places, part[y], _reach(part, y), markersize=4, capsize=2, **look)
+        if is_numeric and len(settings) > MOST_MARKED:
+            _draw_band(axes, places, part, y, look, len(looks))
+        else:
+            axes.errorbar(places, part[y], _reach(part, y), markersize=4, capsize=2, **look)
     if is_numeric:
         _numeric_axis(axes, settings)
     else:
@@ -124,7 +159,8 @@ def draw_measure(
 
 def _reach(table: pd.DataFrame, y: str) -> Any:
     if f"{y}_low" in table:
-        return np.abs([table[y] - table[f"{y}_low"], table[f"{y}_high"] - table[y]])
+        ends = table[[f"{y}_low", f"{y}_high"]].to_numpy(float).T
+        return np.abs(np.where(np.isfinite(ends), ends, np.nan) - table[y].to_numpy(float))
     return REACH * table[f"{y}_std_error"].to_numpy(float)
 
 

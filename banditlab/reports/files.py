@@ -3,30 +3,45 @@
 import base64
 import json
 import math
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
+from banditlab.experiments.store import FORMAT_VERSION, STORED, write_json
 from banditlab.logs import guard_cell
 from banditlab.reports.document import Report
-from banditlab.reports.drawing import save_figure
-from banditlab.reports.folder import FORMAT_VERSION
+from banditlab.reports.drawing import FORMATS, save_figure
 
 MOST_PAGE_ROWS = 500
 
 
-def write_report(report: Report, folder: Path) -> None:
+def write_run(report: Report, folder: Path, formats: Sequence[str] = FORMATS[:1]) -> None:
+    """A single run's report, and what `load` and `banditlab report` read it back from."""
+    write_report(report, folder, formats)
+    page = {k: v for k, v in vars(report).items() if k not in ("result", "tables")}
+    page["sections"] = [vars(s) | {"figure": s.figure and s.figure[0]} for s in report.sections]
+    write_json(folder / STORED, {"result": report.result, "tables": report.tables, "page": page})
+
+
+def write_report(report: Report, folder: Path, formats: Sequence[str] = FORMATS[:1]) -> None:
+    """Figures are drawn if there are any `formats`, and then always as PNG too, for the page."""
     result = _strict({"format_version": FORMAT_VERSION, **report.result})
-    (folder / "result.json").write_text(json.dumps(result, indent=2, allow_nan=False) + "\n")
+    with (folder / "result.json").open("w") as file:
+        json.dump(result, file, indent=2, allow_nan=False)
+        file.write("\n")
     for stem, table in report.tables.items():
-        _guarded(table).to_csv(folder / f"{stem}.csv", index=False)
+        write_csv([table], folder, stem)
     images = {}
     for stem, draw in (section.figure for section in report.sections if section.figure):
-        save_figure(draw, path := folder / f"{stem}.png")
-        images[stem] = base64.b64encode(path.read_bytes()).decode()
+        if not (path := _file(folder, stem, "png")).exists() and formats:
+            save_figure(draw, path, formats)
+        if path.exists():
+            images[stem] = base64.b64encode(path.read_bytes()).decode()
     templates = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, trim_blocks=True
     )
@@ -34,6 +49,17 @@ def write_report(report: Report, folder: Path) -> None:
         report=report, images=images, most_rows=MOST_PAGE_ROWS
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def write_csv(parts: Iterable[pd.DataFrame], folder: Path, stem: str) -> None:
+    with _file(folder, stem, "csv").open("w", encoding="utf-8", newline="") as file:
+        for index, part in enumerate(parts):
+            _guarded(part).to_csv(file, index=False, header=index == 0)
+
+
+def _file(folder: Path, stem: str, suffix: str) -> Path:
+    """The stem may come from someone else's stored results, and must not lead out of `folder`."""
+    return folder / f"{quote(stem, safe='')}.{suffix}"
 
 
 def _strict(value: Any) -> Any:
@@ -49,5 +75,7 @@ def _guarded(table: pd.DataFrame) -> pd.DataFrame:
     """The table with no cell that a spreadsheet would run as a formula."""
     table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = [guard_cell(cell) if isinstance(cell, str) else cell for cell in table[name]]
+        cells = table[name].tolist()
+        safe = {cell: guard_cell(cell) for cell in {c for c in cells if isinstance(c, str)}}
+        table[name] = [safe[cell] if isinstance(cell, str) else cell for cell in cells]
     return table.rename(columns=guard_cell)

@@ -1,7 +1,6 @@
 """An output folder in which nothing is ever overwritten."""
 
 import filecmp
-import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,10 +9,10 @@ from itertools import count
 from pathlib import Path
 
 from banditlab.core.errors import InputError
+from banditlab.experiments.store import RECORD, read_json, write_json
 
-FORMAT_VERSION = 1
 MANIFEST = ".banditlab.json"  # the files here that we wrote
-USUAL_FILES = ("result.json", "report.html", "summary.csv", "config.yaml")
+USUAL_FILES = ("result.json", "report.html", "summary.csv", "config.yaml", RECORD)
 
 
 def check_folder(folder: Path, names: Iterable[str] = USUAL_FILES) -> None:
@@ -30,10 +29,11 @@ def check_folder(folder: Path, names: Iterable[str] = USUAL_FILES) -> None:
 
 
 @contextmanager
-def publishing(folder: Path) -> Iterator[Path]:
+def publishing(folder: Path, adding: bool = False) -> Iterator[Path]:
     """A place to write files, which reach `folder` only once all are written.
 
-    A different earlier result there moves to `folder/earlier/<number>`.
+    A different earlier result there moves to `folder/earlier/<number>`. When `adding` to a
+    result, only the files that would change do.
     """
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,16 +46,16 @@ def publishing(folder: Path) -> Iterator[Path]:
         except InputError as error:
             shutil.copytree(draft, kept := _unused(folder / "unplaced"))
             raise InputError(f"{error}\nThis run's files are in {kept}.") from None
-        _set_aside(folder, draft)
-        (folder / MANIFEST).write_text(
-            json.dumps({"format_version": FORMAT_VERSION, "files": names})
-        )
-        _move(names, draft, folder)
+        kept_names = sorted(set(_our_files(folder)) - set(names)) if adding else []
+        # From here on files are only renamed, so a full disk cannot leave half a result.
+        write_json(draft / MANIFEST, {"files": sorted(names + kept_names)}, sync=True)
+        _set_aside(folder, draft, kept_names)
+        _move([MANIFEST, *names], draft, folder)
 
 
 def _our_files(folder: Path) -> list[str]:
     try:
-        names = json.loads((folder / MANIFEST).read_text())["files"]
+        names = read_json(folder / MANIFEST)["files"]
     except FileNotFoundError:
         return []
     inside = folder.resolve()
@@ -64,10 +64,12 @@ def _our_files(folder: Path) -> list[str]:
     ]
 
 
-def _set_aside(folder: Path, draft: Path) -> None:
-    earlier = _our_files(folder)
+def _set_aside(folder: Path, draft: Path, kept_names: list[str]) -> None:
+    earlier = [name for name in _our_files(folder) if name not in kept_names]
     if len(filecmp.cmpfiles(folder, draft, earlier, shallow=False)[0]) < len(earlier):
-        _move([*earlier, MANIFEST], folder, _unused(folder / "earlier"))
+        (place := _unused(folder / "earlier")).mkdir(parents=True)
+        shutil.copy(folder / MANIFEST, place)
+        _move(earlier, folder, place)
 
 
 def _unused(parent: Path) -> Path:

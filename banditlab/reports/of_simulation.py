@@ -1,5 +1,6 @@
 """The report of a simulation."""
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from banditlab.core.errors import counted
@@ -26,13 +27,13 @@ def report_simulation(run: Simulation) -> Report:
                 "Regret over time",
                 "Regret is the expected reward given up against always playing the best action. "
                 "A curve flattens as its policy learns. Bands are 95% intervals for the mean.",
-                figure=("regret", lambda figure: draw_regret(figure, run)),
+                figure=("regret", lambda figure: draw_regret(figure, run.curves)),
             )
         ],
     )
 
 
-def draw_regret(figure: Figure, run: Simulation) -> None:
-    axes = draw_curves(figure, run.curves, "regret")
+def draw_regret(figure: Figure, curves: pd.DataFrame) -> None:
+    axes = draw_curves(figure, curves, "regret")
     axes.set(ylabel="cumulative regret", ylim=(0, None))
-    log_if_spread(axes, run.summary["regret"])
+    log_if_spread(axes, curves.groupby("policy")["regret"].last())

@@ -1,5 +1,6 @@
 """The report of a study."""
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from banditlab.core.errors import counted
@@ -22,6 +23,7 @@ def report_study(study: Study) -> Report:
             "true_value": study.true_value,
             "true_value_std_error": study.true_value_std_error,
             "replications": logs,
+            "level": study.level,
             "curves": curves.to_dict("records"),
         },
         tables={"summary": curves, "estimates": study.estimates},
@@ -37,21 +39,21 @@ def report_study(study: Study) -> Report:
                 f"often its {study.level:.0%} interval holds the true value: empirical likelihood "
                 "for the headline, the normal interval for the others, and none for the direct "
                 "method. Bars are 95% Monte Carlo intervals.",
-                figure=("bias", lambda figure: draw_accuracy(figure, study)),
+                figure=("bias", lambda figure: draw_accuracy(figure, curves, study.level)),
             )
         ],
     )
 
 
-def draw_accuracy(figure: Figure, study: Study) -> None:
+def draw_accuracy(figure: Figure, curves: pd.DataFrame, level: float) -> None:
     figure.set_size_inches(11, 3.6)
-    looks = styles(study.curves["estimator"])
+    looks = styles(curves["estimator"])
     panels = figure.subplots(1, 3)
     for axes, measure, title in zip(panels, MEASURES, ("Bias", "RMSE", "Coverage"), strict=True):
-        draw_measure(axes, study.curves, "rows", measure, "estimator", looks)
+        draw_measure(axes, curves, "rows", measure, "estimator", looks)
         axes.set_title(title)
     panels[0].axhline(0, color=GREY, lw=1, zorder=1)
     panels[1].set_ylim(bottom=0)
-    panels[2].axhline(study.level, color=GREY, lw=1, zorder=1)
+    panels[2].axhline(level, color=GREY, lw=1, zorder=1)
     panels[2].set_ylim(top=1.005)
     add_legend(figure, looks)

@@ -1,16 +1,18 @@
-"""One table and one figure for a whole sweep."""
+"""The report of a sweep."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from banditlab.core.errors import counted
-from banditlab.reports.document import Report, Section, shown
-from banditlab.reports.drawing import GREY, add_legend, draw_measure, log_if_spread, short, styles
+from banditlab.experiments.comparisons import FEWEST_TO_SPLIT, Contest
+from banditlab.experiments.results import Sweep, few
+from banditlab.reports import sweep_figures as figures
+from banditlab.reports.document import Report, Section, shown, with_interval
 
-MOST_PANELS = 24
+MOST_STACKED_ROWS = 1_000_000  # in a CSV file of all the cells' curves or replications
+MOST_BEST_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -18,66 +20,130 @@ class Columns:
     """How to read a command's summary table."""
 
     labels: list[str]  # the first gives a figure's lines
-    measures: list[str]  # the first is drawn
+    measures: list[str]
 
 
-def report_sweep(
-    summary: pd.DataFrame, swept: list[str], columns: Columns, failures: list[str]
-) -> Report:
-    """`summary` stacks the cells' summaries, with a column for each of the `swept` settings."""
-    labels = list(dict.fromkeys([*swept, *columns.labels]))
-    settings = [name for name in labels if name not in (columns.labels[0], "verdict")]
-    cells = len(summary[swept].astype(str).drop_duplicates()) if swept else 1
-    text = "Bars are 95% intervals. summary.csv has every cell."
+def report_sweep(sweep: Sweep) -> Report:
+    summary = sweep.summary
+    labels = [
+        name for name in dict.fromkeys([*sweep.plan.swept, *sweep.plan.labels]) if name in summary
+    ]
+    analyses = {name: getattr(sweep, name) for name in ("best", "comparisons", "sensitivity")}
+    table = shown(summary, labels, sweep.measures)
     return Report(
-        title=f"A sweep of {counted(cells, 'cell')}"
-        + (f" over {', '.join(swept)}" if swept else ""),
-        lines=[],
-        table=shown(summary, labels, columns.measures),
-        result={"swept": swept, "failures": failures, "summary": summary.to_dict("records")},
-        tables={"summary": summary},
-        warnings=failures,
-        sections=[
-            Section(
-                f"{columns.measures[0].capitalize()} across the sweep",
-                text,
-                figure=("sweep", lambda figure: draw_sweep(figure, summary, settings, columns)),
-            )
+        title=sweep.title,
+        lines=list(_lines(sweep)),
+        table=table,
+        result={
+            "swept": sweep.plan.swept,
+            "cells": len(sweep.plan.cells),
+            "finished": len(sweep.finished),
+            "failures": sweep.failures,
+            "warnings": sweep.warnings,
+            "best": sweep.best.to_dict("records"),
+            "summary": summary.to_dict("records"),
+        },
+        tables={"summary": summary, "cells": sweep.cells}
+        | {name: table for name, table in analyses.items() if len(table)},
+        warnings=few(sweep.warnings),
+        notes=[
+            *sweep.notes,
+            *(
+                f"The {name} table has {rows:,} rows, too many for a CSV file: use bl.load."
+                for name, rows in sweep.table_rows.items()
+                if rows > MOST_STACKED_ROWS and name != "summary"
+            ),
         ],
+        sections=[*_sections(sweep), Section("Every cell", "As in summary.csv.", table)],
+        table_on_page=False,
     )
 
 
-def draw_sweep(
-    figure: Figure, summary: pd.DataFrame, settings: list[str], columns: Columns
-) -> None:
-    series, measure = columns.labels[0], columns.measures[0]
+def _problems(sweep: Sweep) -> list[str]:
+    """The columns that say which problem a row of `best` or `comparisons` is about."""
+    names = list(sweep.best.columns[: list(sweep.best.columns).index(sweep.series)])
+    return [name for name in names if sweep.best[name].nunique(dropna=False) > 1]
 
-    def merit(name: str) -> tuple[bool, bool, int]:
-        values = summary[name].nunique()
-        return values > 1, pd.api.types.is_numeric_dtype(summary[name]), values
 
-    x = max(settings, key=merit, default=series)
-    facets = [name for name in settings if name != x and summary[name].nunique() > 1]
-    panels = list(summary.groupby(facets, sort=False, dropna=False)) if facets else [((), summary)]
-    if len(panels) > MOST_PANELS:
-        figure.suptitle(f"The first {MOST_PANELS} of {len(panels):,} panels")
-        panels = panels[:MOST_PANELS]
-    last = summary[facets[-1]].nunique() if facets else 1
-    across = last if last <= 4 else 4
-    down = math.ceil(len(panels) / across)
-    figure.set_size_inches(max(7.5, 3.4 * across + 1.6), max(4.2, 3 * down))
-    grid = figure.subplots(down, across, sharey=True, squeeze=False)
-    looks = styles(summary[series])
-    for axes, (values, table) in zip(grid.flat, panels, strict=False):
-        draw_measure(axes, table, x, measure, series, looks)
-        axes.axhline(0, color=GREY, lw=1, zorder=1)
-        axes.set_title(
-            "\n".join(f"{name} = {short(v)}" for name, v in zip(facets, values, strict=True))
+def _chosen(sweep: Sweep) -> pd.DataFrame:
+    return sweep.best[sweep.best["settings_tried"] > 1] if len(sweep.best) else sweep.best
+
+
+def _lines(sweep: Sweep) -> Iterator[str]:
+    if not (contest := sweep.contest):
+        yield (
+            "Each interval holds for its own cell. The best-looking of many cells is likely to "
+            "look better than it is."
         )
-    for axes in grid.flat[len(panels) :]:
-        axes.remove()
-    for axes in grid[:, 0]:
-        axes.set_ylabel(measure)
-        if measure == "regret":
-            log_if_spread(axes, summary[measure])
-    add_legend(figure, looks)
+        return
+    yield "Means over replications, ± one standard error."
+    if sweep.best.empty:
+        yield f"Choosing a best setting needs at least {FEWEST_TO_SPLIT} replications."
+    elif 0 < len(_chosen(sweep)) <= MOST_BEST_LINES:
+        measure = contest.measure
+        for row in _chosen(sweep).to_dict("records"):
+            where = "".join(f", {name}={row[name]}" for name in _problems(sweep))
+            score = with_interval(row[measure], (row[f"{measure}_low"], row[f"{measure}_high"]))
+            yield (
+                f"Best for {row[sweep.series]}{where}: {row['setting']}, with "
+                f"{measure.replace('_', ' ')} {score} on {row['scored_on']} held-out replications."
+            )
+
+
+def _sections(sweep: Sweep) -> Iterator[Section]:
+    for measure in sweep.measures:
+        if measure == "mean_reward" and "regret" in sweep.measures:
+            continue  # the same picture upside down
+        yield Section(
+            f"{_heading(measure)} across the sweep",
+            "Bars are each cell's own interval, or else 1.96 standard errors.",
+            figure=(measure, partial(figures.draw_across, sweep=sweep, measure=measure)),
+        )
+    if {"round", "policy", *sweep.measures[:1]} <= sweep.table_columns.get("curves", {}).keys():
+        yield Section(
+            f"{_heading(sweep.measures[0])} over time",
+            "Bands are 1.96 standard errors of the mean.",
+            figure=("curves", partial(figures.draw_over_time, sweep=sweep)),
+        )
+    if len(sweep.settings) > 1 and sweep.measures:
+        # Biases of opposite sign would cancel in a mean.
+        measure = "rmse" if "rmse" in sweep.measures else sweep.measures[0]
+        yield Section(
+            "Sensitivity to each setting",
+            "Points are means over the finished cells at all values of the other settings. "
+            "Bars run from the lowest of those cells to the highest; they are not intervals.",
+            figure=("sensitivity", partial(figures.draw_sensitivity, sweep=sweep, measure=measure)),
+        )
+    if sweep.contest and len(sweep.best):
+        yield from _contest_sections(sweep, sweep.contest)
+
+
+def _heading(measure: str) -> str:
+    return "RMSE" if measure == "rmse" else measure.replace("_", " ").capitalize()
+
+
+def _contest_sections(sweep: Sweep, contest: Contest) -> Iterator[Section]:
+    problems, series, pairs = _problems(sweep), sweep.series, sweep.comparisons
+    has_choice = len(_chosen(sweep)) > 0
+    if has_choice:
+        yield Section(
+            "The best settings",
+            "The first half of the replications chose each setting. The figure, with its 95% "
+            "interval, comes from the second half, so the luck that won the choice is not in it.",
+            shown(sweep.best, [*problems, series, "setting"], [contest.measure]),
+        )
+    if pairs.empty:
+        return
+    between = pairs[pairs[series] != pairs["against"]]
+    sides = [series, "setting", "against", "against_setting"] if has_choice else [series, "against"]
+    readable = pairs.assign(verdict=pairs["verdict"].str.replace("_", " "))
+    draw = partial(figures.draw_pairs, sweep=sweep, pairs=between, problems=problems)
+    yield Section(
+        "Paired comparisons",
+        f"Differences in {contest.measure.replace('_', ' ')} on the same draws"
+        + (", in the second half of the replications. " if has_choice else ". ")
+        + "Within one problem, the 95% intervals between different names are widened so that they "
+        "all hold together, and so are those between settings.",
+        shown(readable, [*problems, *sides, "verdict"], ["difference"]),
+        ("comparisons", draw) if len(between) else None,
+    )

@@ -1,6 +1,6 @@
 """From any result to its report and its folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from banditlab.core.paths import user_path
 from banditlab.estimators import Evaluation
 from banditlab.experiments import Study
 from banditlab.reports.document import Report
-from banditlab.reports.files import write_report
+from banditlab.reports.drawing import FORMATS, checked_formats
+from banditlab.reports.files import write_run
 from banditlab.reports.folder import publishing
 from banditlab.reports.of_evaluation import report_evaluation
 from banditlab.reports.of_replay import report_replay
@@ -26,11 +27,11 @@ REPORTERS: dict[type, Callable[[Any], Report]] = {
 }
 
 
-def save(result: object, out: str | PathLike[str]) -> Path:
+def save(result: object, out: str | PathLike[str], figures: Sequence[str] = FORMATS[:1]) -> Path:
     """Write a result's tables, figures and page as the command line does. Returns the page."""
     if type(result) not in REPORTERS:
         raise InputError(f"save takes one of banditlab's results, not a {type(result).__name__}.")
-    folder = user_path(out)
+    folder, figures = user_path(out), checked_formats(figures)
     with publishing(folder) as draft:
-        write_report(REPORTERS[type(result)](result), draft)
+        write_run(REPORTERS[type(result)](result), draft, figures)
     return folder / "report.html"

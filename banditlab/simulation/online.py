@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
+from banditlab.core.display import as_html
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
 from banditlab.core.settings import Count, Natural, Replications, Settings, refuse_repeated_names
@@ -135,6 +136,9 @@ class Simulation:
 
     def __repr__(self) -> str:
         return repr(self.summary)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary)
 
 
 def simulate(

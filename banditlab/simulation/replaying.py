@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints, chunks
+from banditlab.core.display import as_html
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.core.parallel import Advance, Progress, spread_jobs, stream
 from banditlab.core.settings import (
@@ -90,6 +91,9 @@ class Replay:
 
     def __repr__(self) -> str:
         return "\n".join([repr(self.summary), *self.warnings])
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary, warnings=self.warnings)
 
 
 def replay(

@@ -1,19 +1,27 @@
+"""Every shipped experiment runs, shortened, whichever command it belongs to."""
+
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from banditlab.cli.presets import SHIPPED, read_yaml
 
-SHORT = {
-    "simulate": ("rounds=20 replications=2", "regret"),
-    "study": ("rows=[200] replications=3", "rmse"),
-}
+SHORT = {"rounds": 20, "replications": 3, "rows": 200, "target_training": 100, "n_jobs": 1}
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("experiments/*.yaml")), ids=lambda p: p.stem)
 def test_every_experiment_runs(cli, path, monkeypatch):
     monkeypatch.setattr("banditlab.experiments.studies.TRUTH_ROUNDS", (1600, 1600))
-    command = read_yaml(path)["command"]
-    sizes, measure = SHORT[command]
-    assert cli(f"{command} experiments={path.stem} {sizes} out=run").failure is None
-    assert np.isfinite(pd.read_csv("run/summary.csv")[measure]).all()
+    experiment = read_yaml(path)
+    assert experiment["question"].endswith("?")
+    line = f"{experiment['command']} experiments={path.stem}"
+    config = next(yaml.safe_load_all(cli(f"{line} --cfg job").stdout))
+    sizes = [f"{key}={value}" for key, value in SHORT.items() if key in config]
+    assert cli(f"{line} figures=png out=run", *sizes).failure is None
+    measures = pd.read_csv("run/summary.csv").filter(["regret", "rmse", "value", "mean_reward"])
+    assert measures.size > 0
+    assert np.isfinite(measures).all(axis=None)
+    assert list(Path("run").glob("*.png"))
