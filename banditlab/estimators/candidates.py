@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Floats, Ints
+from banditlab.core.arrays import Floats, Ints, chunks
 from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.core.paths import user_path
 from banditlab.estimators import outside_models
 from banditlab.estimators.chances import Certain, Chances, Dense, Sparse, improper_rows
-from banditlab.estimators.tables import from_array
+from banditlab.estimators.tables import check_rows, event_key, from_array, is_by_event, lined_up
 from banditlab.estimators.targets import TargetColumn, TargetFile, TargetModel
-from banditlab.logs import Columns, Log, join_columns, read_table
+from banditlab.logs import Columns, Log, join_columns
 from banditlab.logs.rows import flagged, gather
 from banditlab.logs.spelling import id_text
 
@@ -112,10 +112,14 @@ def _read(target: Any, log: Log) -> tuple[Stated, Columns]:
     if target is None or isinstance(target, TargetColumn):
         return _from_columns(log.other, log, target.name if target else None), log.other
     if isinstance(target, TargetFile):
-        table = join_columns(log, target.source)
-        return _from_columns(table, log, None), table
+        table = join_columns(log, target.source, **target.spelling)
+        key = event_key(table, log)
+        return _from_table(table, [name for name in table.names if name != key], log), table
+    if isinstance(target, pd.Series) and is_by_event(target.index, log):
+        target = target.to_frame("target_action")
     if isinstance(target, pd.DataFrame):
-        return _from_frame(target, log)
+        table, names = lined_up(target, log, "The target")
+        return _from_table(table, names, log), table
     if isinstance(target, TargetModel) or hasattr(target, "predict"):
         model = target if isinstance(target, TargetModel) else TargetModel(target)
         ids, values, training_rows = outside_models.apply(model, log)
@@ -140,46 +144,60 @@ def _from_columns(table: Columns, log: Log, name: str | None) -> Stated:
         cells = table.text(chosen)
         return Stated(list(cells.categories), cells.codes)
     if by_action:
-        return Stated(list(by_action), table.numbers(list(by_action.values())), from_headers=True)
+        return _from_probabilities(table, by_action)
     if name:
         raise InputError(f"The target column {name!r} is missing. {suggestion(name, table.names)}")
-    owner = "The log" if table is log.other else "The target's file"
+    if table is not log.other:
+        raise InputError(
+            f"The target's table has the columns {listed(table.names)}. Call the column of its "
+            "choices target_action, or those of its probabilities target_<action>."
+        )
     raise InputError(
-        f"{owner} has no target_action or target_<action> columns. Say what to evaluate with "
+        "The log has no target_action or target_<action> columns. Say what to evaluate with "
         "target=uniform, target.column=NAME, target.file=FILE or target.model=FILE."
     )
 
 
-def _from_frame(frame: pd.DataFrame, log: Log) -> tuple[Stated, Columns]:
-    table = read_table(frame)
-    keys = ["event_id", *([] if log.event_id is None else log.event_id.names)]
-    if key := next(filter(None, map(table.find, keys)), None):
-        table = join_columns(log, frame)
-    _check_length(len(table), log)
-    if table.with_prefix("target_"):
-        return _from_columns(table, log, None), table
-    ids = [name for name in table.names if name != key]
-    return Stated(ids, table.numbers(ids), from_headers=True), table
+def _from_table(table: Columns, names: list[str], log: Log) -> Stated:
+    """A table that holds nothing but a target need not call its columns `target_`."""
+    if not table.with_prefix("target_"):
+        if len(names) == 1 and (names == ["0"] or log.match_actions(names)[0] < 0):
+            # pandas calls an unnamed column 0
+            return _from_columns(table, log, names[0])
+        if (log.match_actions(names, headers=True) >= 0).any():
+            return _from_probabilities(table, {name: name for name in names})
+    return _from_columns(table, log, None)
+
+
+def _from_probabilities(table: Columns, columns: dict[str, str]) -> Stated:
+    """A blank is 0, as for the logging policy. The sum shows whether one was lost."""
+    values = table.numbers(list(columns.values()), blanks=True)
+    for rows in chunks(len(values), len(columns)):
+        np.nan_to_num(values[rows], copy=False)
+    return Stated(list(columns), values, from_headers=True)
 
 
 def _from_values(values: Any, log: Log) -> Stated:
-    array = values if isinstance(values, pd.Series | pd.Categorical) else np.asarray(values)
+    try:
+        array = values if isinstance(values, pd.Series | pd.Categorical) else np.asarray(values)
+    except ValueError:
+        raise InputError("The target's rows must all have one probability an action.") from None
     if array.ndim == 0:
-        raise InputError(f"{values!r:.60} is not a target. To always play it, pass {{action: 1}}.")
+        raise InputError(
+            f"{values!r:.60} is not a target. Give a column's name, actions, probabilities, a "
+            "fitted model or a policy such as LinUCB(); {action: 1} always plays one action."
+        )
     if array.ndim > 1:
         table, ids = from_array(log, array, "The target")
         return Stated(ids, table)
-    if array.dtype.kind == "f" and len(array) == len(log.actions) and (np.asarray(array) % 1).any():
-        ids = list(array.index if isinstance(array, pd.Series) else log.actions)
-        return Stated(ids, np.asarray(array)[None])
-    _check_length(len(array), log)
+    if array.dtype.kind == "f" and (len(array) != len(log) or (np.asarray(array) % 1).any()):
+        if isinstance(array, pd.Series) and len(array) <= len(log.actions):
+            return Stated(list(array.index), np.asarray(array)[None])
+        if len(array) == len(log.actions):
+            return Stated(list(log.actions), np.asarray(array)[None])
+    check_rows(array, log, "The target")
     codes, distinct = pd.factorize(array, sort=array.dtype.kind != "O")
     return Stated(list(distinct), codes)
-
-
-def _check_length(rows: int, log: Log) -> None:
-    if rows != len(log):
-        raise InputError(f"The target has {counted(rows, 'row')}, but the log has {len(log):,}.")
 
 
 def _check_probabilities(stated: Stated, place: Columns) -> None:

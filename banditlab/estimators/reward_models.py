@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
-from banditlab.core.errors import InputError, counted, listed, suggestion
+from banditlab.core.errors import InputError, listed, suggestion
 from banditlab.estimators.chances import Certain, Chances
 from banditlab.estimators.folds import FOLDS, assign_folds
 from banditlab.estimators.ridge import MOST_FIT_CELLS, MOST_FIT_ROWS, RidgeModel, expected_features
-from banditlab.estimators.tables import by_action, from_array
+from banditlab.estimators.tables import by_action, from_array, lined_up
 from banditlab.logs import Log
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 
@@ -47,7 +47,14 @@ class GivenPredictions:
         return int(self.table.shape[1])
 
     def on(self, rows: slice) -> Callable[[Chances], Floats]:
-        return lambda chances: chances.expect(self.table[rows])
+        def expect(chances: Chances) -> Floats:
+            values = chances.expect(self.table[rows])
+            # An action that is not played, such as one not on offer, needs no prediction.
+            return (
+                values if np.isfinite(values).all() else Chances.expect(chances, self.table[rows])
+            )
+
+        return expect
 
 
 class NoModel:
@@ -146,9 +153,13 @@ def make_reward_model(given: Any, log: Log, seed: int) -> RewardModel:
     """`given` is a name, a scikit-learn estimator, predictions, or their columns as "prefix_*"."""
     if isinstance(given, str) and given.endswith("*"):
         columns = log.other.with_prefix(given[:-1])
-        return _complete(log, list(columns), log.other.numbers(list(columns.values())), given)
+        if not columns:
+            raise InputError(f"reward_model={given} matches no column of the log.")
+        table = log.other.numbers(list(columns.values()), blanks=True)
+        return _complete(log, list(columns), table, given)
     if isinstance(given, pd.DataFrame):
-        return _complete(log, list(given.columns), given.to_numpy(float), "reward_model")
+        frame, names = lined_up(given, log, "reward_model")
+        return _complete(log, names, frame.numbers(names, blanks=True), "reward_model")
     if not isinstance(given, str) and not hasattr(given, "fit"):
         table, ids = from_array(log, given, "reward_model")
         return _complete(log, ids, table, "reward_model")
@@ -162,6 +173,8 @@ def make_reward_model(given: Any, log: Log, seed: int) -> RewardModel:
 
 def named_model(name: str, **settings: Any) -> Any:
     """A scikit-learn estimator, by a short name of ours or by its full one."""
+    if settings and (name in ("ridge", "action_means") or name.endswith("*")):
+        raise InputError(f"reward_model={name} has no settings, so drop {listed(settings)}.")
     try:
         model = pkgutil.resolve_name(SCIKIT_LEARN_MODELS.get(name, name))
     except (ImportError, AttributeError, ValueError):
@@ -179,8 +192,6 @@ def named_model(name: str, **settings: Any) -> Any:
 
 
 def _complete(log: Log, ids: list[Any], table: Floats, source: str) -> GivenPredictions:
-    if len(table) != len(log):
-        raise InputError(f"{source} has {counted(len(table), 'row')}; the log has {len(log):,}.")
     numbers = log.match_actions(ids, headers=True)
     if len(missing := np.setdiff1d(np.arange(len(log.actions)), numbers)):
         raise InputError(f"{source} has no predictions for {listed(log.actions[missing])}.")

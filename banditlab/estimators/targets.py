@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from banditlab.core.errors import InputError
+from banditlab.logs import Spelling
 from banditlab.policies import Policy
 
 MOST_TARGETS = 1000
@@ -22,7 +23,7 @@ class TargetColumn:
 
 
 @dataclass(frozen=True)
-class TargetFile:
+class TargetFile(Spelling):
     """A table with `target_action` or `target_<action>` columns, joined on the event id."""
 
     source: str | Path | pd.DataFrame = field(hash=False)

@@ -90,7 +90,7 @@ class Weigher:
             self._predicted[rows] = expect(Certain(len(logged), actions, logged))
             if not math.isfinite(direct[rows].sum() + self._predicted[rows].sum()):
                 row = rows.start + int(np.isfinite(direct[rows] + self._predicted[rows]).argmin())
-                raise InputError(f"reward_model predicts NaN or infinity at {log.where(row)}.")
+                raise InputError(f"reward_model is blank, NaN or infinite at {log.where(row)}.")
             barred += self._ineligible(chances, rows)
             if log.logging_probabilities is None:
                 largest = max(largest, likeliest / floor)

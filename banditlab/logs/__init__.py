@@ -1,7 +1,7 @@
 """The log of decisions: its record, its validation, its readers and its writer."""
 
 from banditlab.logs.columns import Columns
-from banditlab.logs.options import ReadOptions
+from banditlab.logs.options import ReadOptions, Spelling
 from banditlab.logs.reading import join_columns, read_log, read_table
 from banditlab.logs.record import Log
 from banditlab.logs.spelling import guard_cell
@@ -11,6 +11,7 @@ __all__ = [
     "Columns",
     "Log",
     "ReadOptions",
+    "Spelling",
     "guard_cell",
     "join_columns",
     "read_log",

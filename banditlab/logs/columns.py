@@ -45,6 +45,11 @@ class Columns:
         """'line 14' for a text file, 'row 13' for anything else. Both count from 1."""
         return self.source.where(self._source_row(row))
 
+    def index(self) -> "pd.Index[Any] | None":
+        """The labels that pandas would give these rows, if they are known."""
+        labels = self.source.index()
+        return labels if labels is None or self._rows is None else labels[self._rows]
+
     def cell(self, name: str, row: int) -> str:
         return self.source.cell(self.require(name), self._source_row(row))
 

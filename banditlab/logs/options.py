@@ -38,7 +38,22 @@ SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions(Settings):
+class Spelling(Settings):
+    """How a text table is written, for when the file does not show it."""
+
+    separator: str | None = None  # a key of SEPARATORS, "space", or one character
+    decimal: Literal["point", "comma", ".", ","] | None = None
+    encoding: str | None = None
+    bad_lines: Literal["drop"] | None = None
+
+    @property
+    def spelling(self) -> dict[str, Any]:
+        """These settings, as keywords of `read_table`."""
+        return {option.name: getattr(self, option.name) for option in fields(Spelling)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(Spelling):
     """The keywords of `read_log`."""
 
     format: Format | None = None
@@ -68,11 +83,7 @@ class ReadOptions(Settings):
     bad_propensity: Literal["drop"] | None = None
     propensity_unit: Literal["percent"] | None = None
     duplicates: Literal["keep_first"] | None = None
-    bad_lines: Literal["drop"] | None = None
 
-    separator: str | None = None  # a key of SEPARATORS, "space", or one character
-    decimal: Literal["point", "comma", ".", ","] | None = None
-    encoding: str | None = None
     date_format: str | None = None  # day_first, month_first, or a strptime pattern
 
     def __post_init__(self) -> None:

@@ -42,6 +42,10 @@ class Source(ABC):
     def times(self, name: str) -> Times | None:
         """The column as UTC times, if it is typed or plainly written as such."""
 
+    def index(self) -> "pd.Index[Any] | None":
+        """The labels that pandas would give the rows, if they are known."""
+        return pd.RangeIndex(self.rows)
+
     def is_categorical(self, name: str) -> bool:
         """Whether the source marks the column as categories, whatever its cells look like."""
         return name in self.marked
@@ -109,6 +113,9 @@ class FrameSource(Source):
         column = self._column(name)
         return utc_times(column) if column.dtype.kind == "M" else None
 
+    def index(self) -> "pd.Index[Any] | None":
+        return self._frame.index
+
     def is_categorical(self, name: str) -> bool:
         return name in self.marked or isinstance(self._column(name).dtype, pd.CategoricalDtype)
 
@@ -118,6 +125,9 @@ class BareRows(FrameSource):
 
     def __init__(self, rows: int) -> None:
         self.names, self.rows = [], rows
+
+    def index(self) -> None:
+        return None
 
 
 def as_text(values: Any) -> pd.Categorical:

@@ -18,13 +18,14 @@ from banditlab.estimators import (
     TargetModel,
     evaluate,
 )
-from banditlab.logs import Log, ReadOptions, read_log
+from banditlab.logs import Log, ReadOptions, Spelling, read_log
 from banditlab.policies import Policy
 from banditlab.reports.of_evaluation import report_evaluation
 from banditlab.reports.of_sweep import Columns
 
 Texts = tuple[str, ...]
-OUTSIDE_TARGETS = ["column", "file", "model", "probabilities"]
+OUTSIDE_TARGETS = ["column", "file", "model", "probabilities", *settings_of(Spelling)]
+TABLES = (".csv", ".tsv", ".parquet", ".jsonl")
 LOG_SETTINGS = settings_of(ReadOptions) | {
     "log": Setting(None, Texts),
     "action_features": Setting(None, str),
@@ -50,7 +51,10 @@ def _targets(config: Config) -> list[Any] | None:
         refuse_unknown(node, "target", OUTSIDE_TARGETS)
     probabilities = checked("target.probabilities", outside.get("probabilities", False), bool)
     model = partial(TargetModel, probabilities=probabilities)
-    for key, make in (("column", TargetColumn), ("file", TargetFile), ("model", model)):
+    spelling: Config = {key: outside.get(key, config[key]) for key in settings_of(Spelling)}
+    spelling["separator"] = outside.get("separator")  # it is found afresh for each file
+    file = partial(TargetFile, **spelling)
+    for key, make in (("column", TargetColumn), ("file", file), ("model", model)):
         targets += map(make, checked(f"target.{key}", outside.get(key) or (), Texts))
     return targets or None
 
@@ -66,6 +70,8 @@ def _run(config: Config, progress: Progress) -> Outcome:
 
 
 def _respell(key: str, text: str) -> tuple[str, str]:
+    if key == "target" and text.strip("'\"").removesuffix(".gz").lower().endswith(TABLES):
+        return "target.file", text
     return ("targets" if key == "target" and text.startswith("[") else key), text
 
 
