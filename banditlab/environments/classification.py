@@ -1,5 +1,6 @@
 """A labelled table as a bandit: the actions are the classes, and the right one pays 1."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -14,7 +15,10 @@ from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, counted, suggestion
 from banditlab.core.features import Encoder
 from banditlab.environments.base import Block, Environment
-from banditlab.logs import Columns, read_table
+from banditlab.logs import Columns, Spelling, read_table
+
+PLACEHOLDERS = ("?", "-", "na", "n/a", "#n/a", "nan", "null")  # for a blank, among numbers
+UNNAMED = re.compile(r"unnamed_1|Unnamed: 0")  # a first column with no header: the row numbers
 
 
 class _Examples(NamedTuple):
@@ -24,7 +28,7 @@ class _Examples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Classification(Environment):
+class Classification(Environment, Spelling):
     """Rounds are rows of `data`: a file, a DataFrame, or "digits" for scikit-learn's digits.
 
     `context` names the feature columns, by default all but the label. With `order="shuffled"`
@@ -60,19 +64,25 @@ class Classification(Environment):
     @cached_property
     def _examples(self) -> _Examples:
         is_digits = isinstance(self.data, str) and self.data == "digits"
-        table = read_table(_digits() if is_digits else self.data)
+        table = read_table(_digits() if is_digits else self.data, **self.spelling)
         if (label := table.find(self.label)) is None:
             raise InputError(
                 f"The table has no label column {self.label!r}; name it with label=. "
                 + suggestion(self.label, table.names)
             )
         labels = _labels(table, label)
-        features = table.features(self._feature_columns(table, label))
+        features = table.features(self._feature_columns(table, label), blanks=PLACEHOLDERS)
+        for name in features.select_dtypes("float"):
+            table.refuse(
+                np.isinf(features[name].to_numpy()).__getitem__, f"Column {name!r} is infinite"
+            )
         encoder = Encoder.fit(features)
         return _Examples(np.ascontiguousarray(encoder.transform(features)), encoder.names, labels)
 
     def _feature_columns(self, table: Columns, label: str) -> list[str]:
         others = [name for name in table.names if name != label]
+        if not self.context:  # in a table sorted by label, row numbers would give the answer away
+            others = [name for name in others if not UNNAMED.fullmatch(name)]
         chosen: set[str] = set()
         for pattern in self.context or ("*",):
             found = [n for n in others if n == table.find(pattern) or fnmatchcase(n, pattern)]

@@ -97,8 +97,12 @@ class Columns:
                 self._refuse_cells(name, values, np.isnan, "is blank")
         return block.T
 
-    def features(self, names: Sequence[str]) -> pd.DataFrame:
-        """Each column as float64 if all its filled cells are numbers, and else as categories."""
+    def features(self, names: Sequence[str], *, blanks: Sequence[str] = ()) -> pd.DataFrame:
+        """Each column as float64 if all its filled cells are numbers, and else as categories.
+
+        Among numbers, the lower-case words in `blanks` count as blank.
+        """
+        words = spelling.TRUTH | dict.fromkeys(blanks, np.nan)
         names = [self.require(name) for name in names]
         unmarked = [name for name in names if not self.source.is_categorical(name)]
         block, unread = self._floats(unmarked)
@@ -110,7 +114,7 @@ class Columns:
                 continue
             columns[name] = cells = self.text(name)
             if name in numeric:
-                values, bad = self._level_numbers(name, cells, spelling.TRUTH)
+                values, bad = self._level_numbers(name, cells, words)
                 if not bad.any():
                     columns[name] = gather(np.append(values, np.nan), cells.codes)
         return frame_over(columns, len(self))

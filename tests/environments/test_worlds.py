@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import banditlab as bl
@@ -133,3 +134,20 @@ def test_the_logger_sees_the_confounder_and_the_log_does_not():
         replications=1,
     )
     assert found.true_value < blind.true_value + 0.02  # the target gains nothing from it
+
+
+def test_a_labelled_table_is_read_as_spreadsheets_and_pandas_save_it(tmp_path):
+    path = tmp_path / "table.csv"
+    table = pd.DataFrame({"size": ["1,5", "?", "3,5", "2,5"], "label": ["é", "é", "b", "b"]})
+    table.to_csv(path, sep=";", encoding="cp1252")
+    with pytest.raises(bl.InputError, match="encoding=cp1252"):
+        worlds.Classification(path).feature_names()
+    world = worlds.Classification(path, encoding="cp1252")
+    assert world.feature_names() == ["size", "size is blank"]
+    assert world.action_ids() == ["b", "é"]
+
+
+def test_an_infinite_feature_of_a_labelled_table_is_named():
+    table = pd.DataFrame({"size": [1, np.inf, 3], "label": ["a", "b", "a"]})
+    with pytest.raises(bl.InputError, match="'size' is infinite in 1 row, at row 2"):
+        worlds.Classification(table).feature_names()
