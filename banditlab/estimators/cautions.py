@@ -104,7 +104,10 @@ def _about_support(log: Log, weighed: Weighed, diagnostics: Diagnostics) -> Iter
             f"target can pick an action that the logger could not: {diagnostics.unsupported:.1%} "
             f"of its choices. The intervals allow {span} there, and more rows will not help."
         )
-    elif (share := weighed.target_shares[never].sum()) >= NOTABLE_SHARE:
+    elif (
+        log.logging_probabilities is None
+        and (share := weighed.target_shares[never].sum()) >= NOTABLE_SHARE
+    ):
         yield (
             f"{names} {verb} never logged, yet get {share:.1%} of the target's choices. The "
             "weights suggest chance; but if the logger could not pick them, the value is wrong."

@@ -48,6 +48,12 @@ class Weigher:
         return counts
 
     @cached_property
+    def _times_offered(self) -> Ints | int:
+        if (eligible := self.log.eligible) is None:
+            return len(self.log)
+        return np.bincount(eligible.indices, minlength=len(self.log.actions))
+
+    @cached_property
     def propensity_range(self) -> tuple[float, float]:
         ends = [(self.propensity[r].min(), self.propensity[r].max()) for r in chunks(len(self.log))]
         return self.log.propensity_floor or float(np.min(ends)), float(np.max(ends))
@@ -62,12 +68,12 @@ class Weigher:
             return weighed
         # An action that never came may have no support, or may only be rare. If it is only rare,
         # the weights average one without it.
-        mass = weighed.target_shares[unseen].sum()
+        due = unseen & (self._times_offered * self.propensity_range[0] >= SURELY_SEEN)
+        lost, doubtful = (weighed.target_shares[some].sum() for some in (due, unseen & ~due))
         (mean_weight,) = weighed.terms.means(lambda t: (t.whole_weight,))
-        was_due = len(self.log) * self.propensity_range[0] >= SURELY_SEEN
-        if was_due or mean_weight < 1 - mass / 2:
+        if doubtful and mean_weight < 1 - lost - doubtful / 2:
             return self._weigh(candidate, unseen, progress)
-        return weighed
+        return self._weigh(candidate, due, progress) if lost else weighed
 
     def _weigh(
         self, candidate: Candidate, absent: Bools | None, progress: Progress | None
