@@ -1,6 +1,7 @@
 """Keep the rows that a target was fitted on out of its evaluation."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from banditlab.estimators.chances import Chances, Dense
 from banditlab.estimators.folds import assign_folds
 from banditlab.logs import Log
 from banditlab.logs.rows import rows_where
+from banditlab.logs.spelling import Times
 from banditlab.policies import Policy
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 from banditlab.simulation.player import Player
@@ -31,6 +33,12 @@ def split_log(log: Log, share: float, trained_until: object, seed: int) -> Split
     if trained_until is not None or time is not None:
         if trained_until is not None:
             cut = log.moment(trained_until)
+            if (
+                cut.dtype.kind == "M"
+                and cut == cut.astype("M8[D]")
+                and ":" not in str(trained_until)
+            ):
+                cut += np.timedelta64(1, "D") - np.timedelta64(1, "us")  # a day, to its end
         assert time is not None  # `moment` has refused a log without one
         log.other.refuse(
             lambda rows: time[rows] != time[rows],
@@ -38,8 +46,7 @@ def split_log(log: Log, share: float, trained_until: object, seed: int) -> Split
             "Splitting by time needs it: fill it in, or split otherwise with time=false.",
         )
         if trained_until is None:
-            times = np.sort(time[spaced_rows(len(log), 1_000_000)])
-            cut = times[max(int(share * len(times)) - 1, 0)]
+            cut = _nearest_cut(time[spaced_rows(len(log), 1_000_000)], share)
         shown = np.datetime_as_string(cut, "s") if time.dtype.kind == "M" else f"{cut:.15g}"
         how = f"up to time {shown}"
 
@@ -49,6 +56,11 @@ def split_log(log: Log, share: float, trained_until: object, seed: int) -> Split
     else:
         parts = assign_folds(log, PARTS, seed)
         units = len(log) if log.user_id is None else len(log.user_id.categories)
+        if units < 2 and log.user_id is not None:
+            raise InputError(
+                "All rows come from one user, so they cannot be split by user to fit the target. "
+                "Split by time with time=, or by row with user_id=false."
+            )
         how = "chosen at random" if log.user_id is None else "of users chosen at random"
         how = "that come first" if log.adaptive and log.user_id is None else how
 
@@ -66,6 +78,17 @@ def split_log(log: Log, share: float, trained_until: object, seed: int) -> Split
     if time is not None:
         train = train[np.argsort(time[train], kind="stable")]
     return Split(train, scored, f"{counted(len(train), 'row')} {how}")
+
+
+def _nearest_cut(times: Times, share: float) -> Any:
+    """The time up to which most nearly `share` of the rows fall. Equal times stay together."""
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < 2:
+        raise InputError(
+            "All rows have the same time, so they cannot be split by it to fit the target. "
+            "Split otherwise with time=false."
+        )
+    return distinct[np.abs(counts.cumsum()[:-1] - share * len(times)).argmin()]
 
 
 def trained(policy: Policy, log: Log, split: Split, actions: int) -> Candidate:

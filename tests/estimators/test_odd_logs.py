@@ -1,9 +1,12 @@
 """Logs and settings at the edges of what `evaluate` meets."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 import banditlab as bl
+from made_up import shop
 
 
 def test_actions_that_are_offered_once_each_do_not_count_as_missing_support():
@@ -19,3 +22,18 @@ def test_actions_that_are_offered_once_each_do_not_count_as_missing_support():
     result = bl.evaluate(log, [ids[0] for ids in offered])
     assert (result.verdict, result.leader.diagnostics.unsupported) == ("better", 0)
     assert result.value == pytest.approx(0.6, abs=0.07)
+
+
+def test_a_time_split_keeps_ties_together_and_leaves_rows_to_score():
+    table, policy = shop(300), bl.policies.LinUCB()
+    days = np.where(table.index < 100, "2026-03-01", "2026-03-02")
+    assert bl.evaluate(bl.read_log(table.assign(time=days), context="age"), policy).rows == 200
+    for role in ("time", "user_id"):
+        with pytest.raises(bl.InputError, match=f"{role}=false"):
+            bl.evaluate(bl.read_log(table.assign(**{role: 7}), context="age"), policy)
+
+
+@pytest.mark.parametrize(("until", "rows"), [("2026-03-01", 48), ("2026-03-01 00:00", 71)])
+def test_a_cut_off_that_names_a_day_takes_in_all_of_it(until, rows):
+    log = bl.read_log(shop(72).assign(time=pd.date_range("2026-03-01", periods=72, freq="h")))
+    assert bl.evaluate(log, "best", trained_until=until).rows == rows
