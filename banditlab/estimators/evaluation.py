@@ -107,7 +107,7 @@ def _judge(
 
     leak = None
     if candidate.is_outside and options.trained_until is None and not options.fitted_elsewhere:
-        leak = find_leak(candidate, terms, lift, has_context=prepared.log.context.shape[1] > 0)
+        leak = find_leak(candidate, terms, lift, prepared.whole)
     unsound = cautions.unsound_weights(inference)
     blocked_by = leak.message if leak and leak.is_plain else unsound
     warnings = [text for text in (leak and leak.message, unsound) if text]

@@ -41,6 +41,7 @@ class Prepared:
     weigher: Weigher
     candidates: dict[str, Candidate]
     notes: list[str]
+    whole: Log  # with the training rows
 
     @property
     def log(self) -> Log:
@@ -96,7 +97,9 @@ def prepare(log: Log, target: Any, options: EvaluateOptions, *, use_model: bool)
         )
 
     model = make_reward_model(reward_model, scored, options.seed) if use_model else NoModel()
-    return Prepared(Weigher(scored, model), {name: candidates[name] for name in targets}, notes)
+    return Prepared(
+        Weigher(scored, model), {name: candidates[name] for name in targets}, notes, log
+    )
 
 
 def _refuse_no_exploration(weighed: Weighed) -> None:

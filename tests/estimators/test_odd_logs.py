@@ -37,3 +37,26 @@ def test_a_time_split_keeps_ties_together_and_leaves_rows_to_score():
 def test_a_cut_off_that_names_a_day_takes_in_all_of_it(until, rows):
     log = bl.read_log(shop(72).assign(time=pd.date_range("2026-03-01", periods=72, freq="h")))
     assert bl.evaluate(log, "best", trained_until=until).rows == rows
+
+
+def memorised():
+    rng = np.random.default_rng(1)
+    table = shop(4000).assign(reward=rng.random(4000) < 0.015, noise=rng.random(4000))
+    clicked = table[table["reward"]]
+    return table, DecisionTreeClassifier().fit(clicked[["noise"]], clicked["action"])
+
+
+def test_a_model_that_saw_the_log_is_caught_beside_a_learner_and_with_costs():
+    table, model = memorised()
+    both = {"seen": model, "learner": bl.policies.LinUCB()}
+    beside = bl.evaluate(bl.read_log(table, context="age"), both).targets["seen"]
+    costs = table.assign(cost=~table["reward"]).drop(columns="reward")
+    with_costs = bl.evaluate(bl.read_log(costs, cost="cost"), model).leader
+    assert "was fitted on" in beside.blocked_by
+    assert "was fitted on" in with_costs.blocked_by
+
+
+def test_memorised_choices_are_pointed_out_without_context():
+    table, model = memorised()
+    result = bl.evaluate(bl.read_log(table), model.predict(table[["noise"]]))
+    assert "100% of the rewarded rows" in result.warnings[0]
