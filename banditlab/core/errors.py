@@ -22,7 +22,7 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else the choices."""
-    choices = list(known)
+    choices = list(dict.fromkeys(known))
     if nearest := get_close_matches(name, choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {listed(choices, most=30)}." if choices else "There are none."

@@ -115,6 +115,7 @@ def _judge(
     table = None
     if segments:
         table = segments.table(terms, level, blocked=blocked_by is not None)
+        warnings += [] if unsound else segments.unsound(table)
         warnings += segments.reversals(table, terms, lift.value)
 
     low, high = inference.corners.reward_range

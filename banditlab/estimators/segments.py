@@ -1,20 +1,20 @@
 """The lift within each value of a column, and where it runs against the whole."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Ints
+from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, listed, suggestion
+from banditlab.estimators.cautions import unsound_weights
 from banditlab.estimators.headline import Inference
 from banditlab.estimators.outside_models import OUTCOME_ROLES
 from banditlab.estimators.results import verdict_of
 from banditlab.estimators.terms import Terms
 from banditlab.logs import Log
-from banditlab.logs.rows import rows_where
+from banditlab.logs.rows import categorical, rows_where
 
 MOST_SEGMENTS = 100
 MOST_NUMBERS = 12  # a numeric column with more values is cut into quarters
@@ -45,14 +45,23 @@ class Segments:
         """One row a segment. The intervals hold together at `level`."""
         each, records = 1 - (1 - level) / len(self.rows), []
         for rows in self.rows.values():
-            inference = Inference(terms.take(rows))
+            inference = Inference(_part(terms, rows))
             lift, logged = inference.lift(each), inference.logged_value
-            verdict = "cannot_tell" if blocked else verdict_of(lift.interval)
-            records.append(
-                (len(rows), logged, logged + lift.value, lift.value, *lift.interval, verdict)
-            )
+            is_sound = unsound_weights(inference) is None
+            verdict = verdict_of(lift.interval) if is_sound and not blocked else "cannot_tell"
+            figures = logged, logged + lift.value, lift.value, *lift.interval
+            records.append((len(rows), *figures, verdict, is_sound))
         columns = ["rows", "logged_value", "value", "lift", "lift_low", "lift_high", "verdict"]
-        return pd.DataFrame(records, pd.Index(list(self.rows), name="segment"), columns)
+        index = pd.Index(list(self.rows), name="segment")
+        return pd.DataFrame(records, index, [*columns, "weights_average_one"])
+
+    def unsound(self, table: pd.DataFrame) -> Iterator[str]:
+        if len(names := table.index[~table["weights_average_one"]]):
+            yield (
+                f"The weights do not average 1 where {self.column} is {listed(names)}. There, the "
+                "propensities are wrong, rows are missing, or the target picks actions that the "
+                "logger could not; or else the column was recorded after the decision."
+            )
 
     def reversals(self, table: pd.DataFrame, terms: Terms, lift: float) -> Iterator[str]:
         overall, opposite = ("better", "worse") if lift > 0 else ("worse", "better")
@@ -70,6 +79,15 @@ class Segments:
                     f"makes it look {opposite} ({naive:+.3g}). The logger favoured its actions in "
                     "some segments; the weighted answer is the right one."
                 )
+
+
+def _part(terms: Terms, rows: Ints) -> Terms:
+    """Rewards that do not vary, as with no sale, say nothing of their scale; the whole log does."""
+    part = terms.take(rows)
+    if part.reward_range is None and np.ptp(part.extremes(lambda t: t.reward)) == 0:
+        low, high = terms.extremes(lambda t: t.reward)
+        return replace(part, reward_range=(low, high)) if low < high else part
+    return part
 
 
 def _naive_lift(terms: Terms) -> float:
@@ -94,8 +112,20 @@ def _cells(log: Log, name: str) -> pd.Categorical:
     if values.nunique() <= MOST_NUMBERS:  # codes such as 007 and 7 must stay apart
         numbers = pd.Categorical(values).rename_categories(lambda number: f"{number:.15g}")
         return numbers if column is None else log.other.text(column)
-    edges = np.unique(values.quantile([0, 0.25, 0.5, 0.75, 1]))
-    labels = pd.Index([f"{low:,.4g} to {high:,.4g}" for low, high in pairwise(edges)])
-    if not labels.is_unique:
-        labels = pd.Index([f"{low} to {high}" for low, high in pairwise(edges)])
-    return pd.Categorical(pd.cut(values, edges.tolist(), labels=list(labels), include_lowest=True))
+    return _quarters(values.to_numpy())
+
+
+def _quarters(values: Floats) -> pd.Categorical:
+    """Equal values stay together, so a column that is mostly 0 is cut into 0 and the rest."""
+    known = values[~np.isnan(values)]
+    cuts = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
+    tops = np.unique([*cuts.clip(max=known[known < known.max()].max()), known.max()])
+    spans = list(
+        zip([known.min(), *(known[known > top].min() for top in tops[:-1])], tops, strict=True)
+    )
+    for style in (",.7g", ",.17g"):
+        labels = [" to ".join(dict.fromkeys(f"{end:{style}}" for end in span)) for span in spans]
+        if len(set(labels)) == len(labels):
+            break
+    codes = np.where(np.isnan(values), -1, np.searchsorted(tops, values))
+    return categorical(codes, labels)

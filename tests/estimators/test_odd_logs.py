@@ -60,3 +60,32 @@ def test_memorised_choices_are_pointed_out_without_context():
     table, model = memorised()
     result = bl.evaluate(bl.read_log(table), model.predict(table[["noise"]]))
     assert "100% of the rewarded rows" in result.warnings[0]
+
+
+def test_a_segment_with_no_sale_is_not_taken_to_be_known_exactly():
+    table = shop().assign(few=np.arange(3000) < 30)
+    table["reward"] *= table["age"] * ~table["few"]
+    few = bl.evaluate(bl.read_log(table), "best", segments="few").segments.loc["True"]
+    assert few["lift_low"] < -1 < 1 < few["lift_high"]
+
+
+def test_a_segment_with_wrong_propensities_gets_no_verdict():
+    table = shop(6000)
+    table["propensity"] /= table["country"].map({"de": 1.3, "fr": 0.7, "NA": 1})
+    result = bl.evaluate(bl.read_log(table), "best", segments="country")
+    verdicts = result.segments["verdict"].to_dict()
+    assert verdicts == {"NA": "better", "de": "cannot_tell", "fr": "cannot_tell"}
+    assert "country is de, fr" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("rest", "sizes"),
+    [
+        (0, {"0": 180, "1 to 20": 20}),
+        (np.inf, {"1 to 20": 20, "inf": 180}),
+        (np.nan, {"1 to 5": 5, "6 to 10": 5, "11 to 15": 5, "16 to 20": 5, "(blank)": 180}),
+    ],
+)
+def test_a_numeric_column_is_cut_even_if_most_of_it_is_one_value(rest, sizes):
+    log = bl.read_log(shop(200).assign(spent=[*range(1, 21), *[rest] * 180]))
+    assert bl.evaluate(log, "best", segments="spent").segments["rows"].to_dict() == sizes
