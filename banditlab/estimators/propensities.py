@@ -14,6 +14,10 @@ from banditlab.simulation.logged import LogFeatures, spaced_rows
 
 MOST_ACTIONS = 200
 MOST_FIT_CELLS = 1_000_000  # rows x actions, which is what boosting's time grows with
+FORESEEN = 0.97  # of the logged actions, by a held-out model
+FEWEST_CHOICES = (
+    1.25  # the mean of 1 / propensity: 1 for a fixed rule, and 2 or more if it explores
+)
 
 
 def with_estimated_propensities(log: Log, seed: int) -> Log:
@@ -35,7 +39,11 @@ def with_estimated_propensities(log: Log, seed: int) -> Log:
         )
     folds, rows = assign_folds(log, FOLDS, seed), spaced_rows(len(log), MOST_FIT_CELLS // actions)
     contexts, taken, fold = features.contexts(rows), log.action.codes[rows], folds[rows]
-    models = [_fit(contexts[fold != f], taken[fold != f], seed) for f in range(FOLDS)]
+    counts = np.ones(len(rows)) if log.row_weight is None else log.row_weight[rows]
+    counts, trains = counts / counts.mean(), fold != np.arange(FOLDS)[:, None]
+    if not trains.any(axis=1).all():
+        raise InputError("Propensities cannot be estimated from the rows of a single user.")
+    models = [_fit(contexts[own], taken[own], counts[own], seed) for own in trains]
     occurs = np.zeros(actions, bool)
     for chunk in chunks(len(log)):
         occurs[log.action.codes[chunk]] = True
@@ -52,8 +60,9 @@ def with_estimated_propensities(log: Log, seed: int) -> Log:
 
     logs, allowed = evidence(rows)
     blends = np.array(
-        [_best_blend(logs[fold != f], allowed[fold != f], taken[fold != f]) for f in range(FOLDS)]
+        [_best_blend(logs[own], allowed[own], taken[own], counts[own]) for own in trains]
     )
+    _refuse_no_exploration(_normalised(np.einsum("nkm,nm->nk", logs, blends[fold]), allowed), taken)
     probabilities = allocate((len(log), actions))
     for chunk in chunks(len(log), 2 * actions + features.problem.features):
         logs, allowed = evidence(np.arange(chunk.start, chunk.stop))
@@ -62,14 +71,26 @@ def with_estimated_propensities(log: Log, seed: int) -> Log:
     return log.replace(propensity=None, propensity_floor=None, logging_probabilities=probabilities)
 
 
-def _fit(contexts: Floats, actions: Ints, seed: int) -> list[Any]:
+def _refuse_no_exploration(logs: Floats, taken: Ints) -> None:
+    """A model blurs a fixed rule's borders, and that would pass for exploration."""
+    foreseen = np.mean(logs.argmax(axis=1) == taken)
+    choices = np.exp(-logs[np.arange(len(taken)), taken]).mean()  # actions tried in a context
+    if foreseen >= FORESEEN and choices < FEWEST_CHOICES:
+        raise InputError(
+            f"The context gives away the logged action on {foreseen:.1%} of rows, so the log has "
+            "no exploration.\nIf a context column was recorded after the decision, leave it out; "
+            "otherwise run an A/B test, or log a few percent of random actions."
+        )
+
+
+def _fit(contexts: Floats, actions: Ints, counts: Floats, seed: int) -> list[Any]:
     from sklearn.dummy import DummyClassifier
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     if len(np.unique(actions)) < 2 or not contexts.shape[1]:
-        return [DummyClassifier().fit(contexts, actions)] * 2
+        return [DummyClassifier().fit(contexts, actions, counts)] * 2
     boosting = HistGradientBoostingClassifier(
         max_iter=60,
         learning_rate=0.15,
@@ -80,21 +101,21 @@ def _fit(contexts: Floats, actions: Ints, seed: int) -> list[Any]:
         random_state=seed % 2**32,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return [model.fit(contexts, actions) for model in (LogisticRegression(), boosting)]
+        return [model.fit(contexts, actions, counts) for model in (LogisticRegression(), boosting)]
 
 
 def _normalised(scores: Floats, allowed: Bools) -> Floats:
     return np.asarray(log_softmax(np.where(allowed, scores, -np.inf), axis=1))
 
 
-def _best_blend(logs: Floats, allowed: Bools, taken: Ints) -> Floats:
+def _best_blend(logs: Floats, allowed: Bools, taken: Ints, counts: Floats) -> Floats:
     from scipy.optimize import minimize
 
     rows = np.arange(len(taken))
 
     def loss(blend: Floats) -> tuple[float, Floats]:
         fitted = _normalised(logs @ blend, allowed)
-        slope = np.einsum("nk,nkm->m", np.exp(fitted), logs) - logs[rows, taken].sum(axis=0)
-        return -float(fitted[rows, taken].mean()), slope / len(rows)
+        slopes = np.einsum("nk,nkm->nm", np.exp(fitted), logs) - logs[rows, taken]
+        return -float(counts @ fitted[rows, taken]) / len(rows), counts @ slopes / len(rows)
 
     return np.asarray(minimize(loss, [0.5, 0.5], jac=True, bounds=[(0, 3)] * 2).x)

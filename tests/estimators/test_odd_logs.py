@@ -89,3 +89,26 @@ def test_a_segment_with_wrong_propensities_gets_no_verdict():
 def test_a_numeric_column_is_cut_even_if_most_of_it_is_one_value(rest, sizes):
     log = bl.read_log(shop(200).assign(spent=[*range(1, 21), *[rest] * 180]))
     assert bl.evaluate(log, "best", segments="spent").segments["rows"].to_dict() == sizes
+
+
+def test_estimated_propensities_do_not_pass_a_fixed_rule_off_as_exploration():
+    table = shop(2000).drop(columns="propensity")
+    rule = bl.read_log(table.assign(action=table["best"]), context="age")
+    with pytest.raises(bl.InputError, match="no exploration"):
+        bl.estimate(rule, "uniform", estimate_propensity=True)
+    explored = rule.replace(
+        action=table["best"].where(table.index % 50 > 0, table["action"]), actions=None
+    )
+    assert bl.estimate(explored, "best", estimate_propensity=True)["ips"] == pytest.approx(
+        table["reward"].mean(), abs=0.02
+    )
+
+
+def subsampled():
+    table = shop(12_000).query("reward == 1 or index % 10 == 0").drop(columns="propensity")
+    return table.assign(row_weight=10 - 9 * table["reward"])
+
+
+def test_estimated_propensities_allow_for_row_weights():
+    log = bl.read_log(subsampled(), context="age")
+    assert bl.estimate(log, "best", estimate_propensity=True)["ips"] == pytest.approx(0.6, abs=0.06)
