@@ -38,6 +38,8 @@ def main() -> None:
 
 def dispatch(arguments: list[str]) -> None:
     name, *rest = arguments or ["--help"]
+    if name == "help":
+        name, rest = (rest or ["--help"])[0], ["--help"]
     if name in HELP_FLAGS:
         lines = [f"  {command:10}{summary}" for command, summary in COMMANDS.items()]
         print(_help("banditlab").replace("{commands}", "\n".join(lines)))

@@ -19,6 +19,8 @@ from banditlab.estimators.weighing import CERTAIN, Weighed, Weigher
 from banditlab.logs import Log
 from banditlab.policies import Policy, Uniform
 
+LARGEST = 1e70  # intervals take fourth powers
+
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(Settings):
@@ -75,6 +77,7 @@ def prepare(log: Log, target: Any, options: EvaluateOptions, *, use_model: bool)
             "The log has no propensities. Name their column with propensity=, or, if none were "
             "logged, estimate them with estimate_propensity=true context=[...]."
         )
+    _refuse_overflow(log)
     scored, reward_model, notes = log, options.reward_model, []
     for given in stated.values():
         scored = scored.with_actions(np.array(given.ids, object)[given.numbers(scored) < 0])
@@ -99,6 +102,17 @@ def prepare(log: Log, target: Any, options: EvaluateOptions, *, use_model: bool)
     model = make_reward_model(reward_model, scored, options.seed) if use_model else NoModel()
     return Prepared(
         Weigher(scored, model), {name: candidates[name] for name in targets}, notes, log
+    )
+
+
+def _refuse_overflow(log: Log) -> None:
+    reward, propensity = log.reward, log.propensity
+    assert propensity is not None
+    log.other.refuse(
+        lambda rows: np.abs(reward[rows]).clip(1) > LARGEST * propensity[rows],
+        f"The reward, or 1, over the propensity is beyond {LARGEST:g}",
+        "If that stands for a missing value, leave the cell empty.",
+        lambda row: f"{reward[row]:g} / {propensity[row]:g}",
     )
 
 

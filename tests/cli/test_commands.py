@@ -122,3 +122,8 @@ def test_help_imports_no_numerical_library():
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "linucb" in run.stdout
     assert "numpy" not in run.stderr
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("help", "--help"), ("help study", "study --help")])
+def test_help_may_be_typed_as_a_command(cli, typed, meant):
+    assert cli(typed).stdout == cli(meant).stdout != ""

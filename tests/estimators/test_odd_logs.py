@@ -112,3 +112,11 @@ def subsampled():
 def test_estimated_propensities_allow_for_row_weights():
     log = bl.read_log(subsampled(), context="age")
     assert bl.estimate(log, "best", estimate_propensity=True)["ips"] == pytest.approx(0.6, abs=0.06)
+
+
+@pytest.mark.parametrize(("role", "value"), [("reward", 1.79e308), ("propensity", 1e-200)])
+def test_numbers_that_would_overflow_are_named(role, value):
+    table = shop(50).astype({role: float})
+    table.loc[3, role] = value
+    with pytest.raises(bl.InputError, match="in 1 row, at row 4"):
+        bl.evaluate(bl.read_log(table), "uniform")
