@@ -8,6 +8,7 @@ import pandas as pd
 from banditlab.core.arrays import Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.logs import Columns, Log, join_columns, read_table
+from banditlab.logs.arguments import is_reordered
 from banditlab.logs.rows import gather
 
 
@@ -44,10 +45,7 @@ def check_rows(values: Any, log: Log, name: str) -> None:
         raise InputError(f"{name} has {counted(len(values), 'row')}, but the log has {len(log):,}.")
     if not isinstance(values, pd.Series | pd.DataFrame) or (ours := log.other.index()) is None:
         return
-    theirs = values.index
-    if theirs.equals(ours) or theirs.nlevels != ours.nlevels or not theirs.is_unique:
-        return
-    if theirs.isin(ours).all():
+    if is_reordered(values.index, ours):
         raise InputError(
             f"The index of {name.replace('The', 'the')} has the log's rows in another order.\n"
             "With `table` as the log's DataFrame, pass it with .loc[table.index] to match rows by "

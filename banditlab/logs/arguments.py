@@ -1,6 +1,7 @@
 """Turn the arguments of `Log` into the types that it holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,24 @@ def length(name: str, values: Any) -> int:
     if isinstance(values, str | bytes | dict | set) or not is_sized:
         raise InputError(f"{name} must hold one entry a row, not {values!r:.60}.")
     return len(values)
+
+
+def is_reordered(theirs: "pd.Index[Any]", ours: "pd.Index[Any]") -> bool:
+    """Whether two indexes have the same labels in different orders."""
+    if theirs.equals(ours) or theirs.nlevels != ours.nlevels or not theirs.is_unique:
+        return False
+    return bool(theirs.isin(ours).all())
+
+
+def refuse_mixed_orders(columns: Mapping[str, Any]) -> None:
+    """Rows are matched by place, which pandas users do not expect of Series."""
+    indexes = [(name, c.index) for name, c in columns.items() if isinstance(c, pd.Series)]
+    for (first, ours), (name, theirs) in pairwise(indexes):
+        if is_reordered(theirs, ours):
+            raise InputError(
+                f"The index of {name} has the rows of {first} in another order. Put them in one "
+                "order, or pass .to_numpy() to match them by place."
+            )
 
 
 def as_floats(name: str, values: Any, dimensions: int = 1) -> Floats:

@@ -291,6 +291,7 @@ def _common_length(columns: Mapping[str, Any]) -> int:
             raise InputError(f"{name} has {counted(found, 'row')}, but action has {rows:,}.")
     if not rows:
         raise InputError("The log has no rows.")
+    arguments.refuse_mixed_orders(columns)
     return rows
 
 

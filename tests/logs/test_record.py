@@ -187,3 +187,10 @@ def test_a_log_can_be_pickled():
     log = pickle.loads(pickle.dumps(Log(**BASE, user_id=list("uvu"))))
     assert repr(log) == "Log(3 rows, 3 actions, 0 features)"
     assert list(log.to_frame()["user_id"]) == list("uvu")
+
+
+def test_series_in_different_orders_are_refused():
+    action, reward = pd.Series([0, 1, 1]), pd.Series([1.0, 0, 0])
+    with pytest.raises(InputError, match="reward has the rows of action in another order"):
+        Log(action=action, reward=reward.sort_values())
+    assert Log(action=action[::-1], reward=reward[::-1]).reward.tolist() == [0, 0, 1]
