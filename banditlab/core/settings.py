@@ -56,7 +56,8 @@ def checked(name: str, value: object, kind: Any) -> Any:
     try:
         return _convert(value, kind)
     except TypeError:
-        raise SettingError(f"{name} must be {_describe(kind)}, not {value!r}.") from None
+        shown = f"a {type(value).__name__}" if "\n" in repr(value) else f"{value!r:.200}"
+        raise SettingError(f"{name} must be {_describe(kind)}, not {shown}.") from None
 
 
 def _convert(value: Any, kind: Any) -> Any:

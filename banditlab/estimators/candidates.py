@@ -19,7 +19,7 @@ from banditlab.logs import Columns, Log, join_columns
 from banditlab.logs.rows import flagged, gather
 from banditlab.logs.spelling import id_text
 
-SUM_TOLERANCE = 1e-3  # allows for probabilities that were rounded for a file
+SUM_TOLERANCE = 0.005  # ten probabilities, rounded to three places for a file
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,10 @@ def is_by_event(index: "pd.Index[Any]", log: Log) -> bool:
 def check_rows(values: Any, log: Log, name: str) -> None:
     """Rows are matched by their places, so labels that say otherwise are refused."""
     if len(values) != len(log):
-        raise InputError(f"{name} has {counted(len(values), 'row')}, but the log has {len(log):,}.")
+        mend = " Some were dropped in reading: join on event_id." * (len(values) == log.rows_read)
+        raise InputError(
+            f"{name} has {counted(len(values), 'row')}, but the log has {len(log):,}.{mend}"
+        )
     if not isinstance(values, pd.Series | pd.DataFrame) or (ours := log.other.index()) is None:
         return
     if is_reordered(values.index, ours):

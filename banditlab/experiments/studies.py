@@ -14,7 +14,7 @@ from banditlab.core.compiled import is_compiled
 from banditlab.core.display import as_html
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
-from banditlab.core.settings import Natural, Range, Replications, Settings
+from banditlab.core.settings import Natural, Range, Replications, Settings, checked
 from banditlab.core.statistics import std_error_of_mean
 from banditlab.environments import Environment
 from banditlab.estimators import Estimator, Headline
@@ -166,6 +166,9 @@ def study(
     All logs come from one draw of the environment. `keywords` are those of `StudyOptions`.
     """
     options = StudyOptions.from_keywords(keywords)
+    checked("environment", environment, Environment)
+    checked("logger", logger, Policy)
+    checked("target", target, Policy)
     if not (sizes := sorted(set(options.rows))):
         raise InputError("rows is empty: give at least one log size.")
     bench = _Bench(environment.for_study(), logger, target, as_estimators(estimators), options)

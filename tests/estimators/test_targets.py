@@ -94,3 +94,14 @@ def test_the_encoding_that_an_error_offers_reaches_the_targets_file(cli, tmp_pat
     assert not cli(f"evaluate log=log.csv out=run {given}=cp1252").failure
     result = json.loads((tmp_path / "run/result.json").read_text())
     assert result["targets"]["new"]["estimates"]["ips"]["value"] == pytest.approx(IPS)
+
+
+def test_probabilities_rounded_to_three_places_pass_and_invent_no_verdict():
+    rng, rows = np.random.default_rng(0), 300_000
+    log = bl.Log(
+        action=rng.integers(6, size=rows),
+        reward=rng.random(rows) < 0.3,
+        propensity=np.full(rows, 1 / 6),
+    )
+    result = bl.evaluate(log, dict.fromkeys(range(6), 0.167))
+    assert (result.verdict, result.warnings) == ("cannot_tell", [])

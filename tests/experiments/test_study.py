@@ -59,3 +59,11 @@ def test_accuracy_on_a_small_case_worked_by_hand():
     expected = {"bias": 1, "bias_std_error": 2 / 3**0.5, "rmse": (11 / 3) ** 0.5, "coverage": 0.5}
     assert {key: found[key] for key in expected} == pytest.approx(expected)
     assert found["undefined"] == 1
+
+
+def test_a_part_of_the_wrong_kind_is_named_in_one_line():
+    world, policy = bl.environments.Logistic(), bl.policies.Uniform()
+    with pytest.raises(bl.InputError, match="target must be a Policy, not 'linucb'"):
+        bl.study(world, policy, "linucb")
+    with pytest.raises(bl.InputError, match=r"logger must be a Policy, not a DataFrame\.$"):
+        bl.study(world, pd.DataFrame({"a": [1]}), policy)
