@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
+from banditlab import InputError
 from banditlab.logs import Log
 
 BASE = {"action": [0, 2, 1], "reward": [1, 0, 1], "propensity": [0.5, 0.25, 0.25]}
