@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from banditlab import environments as environments
     from banditlab import estimators as estimators
+    from banditlab import learning as learning
     from banditlab import policies as policies
+    from banditlab import serving as serving
     from banditlab.core.errors import InputError as InputError
     from banditlab.estimators import estimate as estimate
     from banditlab.estimators import evaluate as evaluate
     from banditlab.experiments import study as study
     from banditlab.experiments.results import load as load
+    from banditlab.learning import learn as learn
     from banditlab.logs import Log as Log
     from banditlab.logs import read_log as read_log
     from banditlab.logs import write_log as write_log
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
     from banditlab.simulation import simulate as simulate
 
 # Names load on first use, so that `banditlab --help` pays for no numerical library.
-_MODULES = ("environments", "estimators", "policies")
+_MODULES = ("environments", "estimators", "learning", "policies", "serving")
 _HOMES = {
     "InputError": "core.errors",
     "Log": "logs",
@@ -32,6 +35,7 @@ _HOMES = {
     "check_policy": "simulation",
     "estimate": "estimators",
     "evaluate": "estimators",
+    "learn": "learning",
     "study": "experiments",
     "load": "experiments.results",
     "save": "reports.saving",

@@ -11,6 +11,7 @@ COMMANDS = {
     "simulate": "play policies against an environment, and compare their regret",
     "study": "measure the bias, error and coverage of estimators against a known truth",
     "evaluate": "say from a log whether another policy would have done better",
+    "learn": "learn a better policy from a log, and judge it on held-out rows",
     "replay": "run learning policies on a log, as if they had been online",
     "new": "write the starting files for a policy, environment or estimator of your own",
     "check": "test that a policy keeps the rules of the interface",

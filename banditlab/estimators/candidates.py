@@ -11,13 +11,15 @@ import pandas as pd
 from banditlab.core.arrays import Floats, Ints, chunks
 from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.core.paths import user_path
-from banditlab.estimators import outside_models
+from banditlab.estimators import outside_models, saved_policies
 from banditlab.estimators.chances import Certain, Chances, Dense, Sparse, improper_rows
+from banditlab.estimators.provenance import marked_rows
 from banditlab.estimators.tables import check_rows, event_key, from_array, is_by_event, lined_up
 from banditlab.estimators.targets import TargetColumn, TargetFile, TargetModel
 from banditlab.logs import Columns, Log, join_columns
 from banditlab.logs.rows import flagged, gather
 from banditlab.logs.spelling import id_text
+from banditlab.serving import FixedPolicy
 
 SUM_TOLERANCE = 0.005  # ten probabilities, rounded to three places for a file
 
@@ -31,6 +33,7 @@ class Candidate:
     is_shared: bool = False  # one row of probabilities holds for every row
     is_outside: bool = False  # it varies by row, and we cannot know what it was fitted on
     training_rows: int | None = None  # as an outside model reports them
+    saw_rows: bool = False  # it is known to have been learned from some of them
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,13 @@ class Stated:
     values: Floats | Ints = field(repr=False)
     from_headers: bool = False
     training_rows: int | None = None
+    seen: Ints | None = None  # some rows that it is known to have been learned from
 
     def take(self, rows: Ints) -> "Stated":
-        return self if len(self.values) == 1 else replace(self, values=gather(self.values, rows))
+        if len(self.values) == 1:
+            return self
+        seen = None if self.seen is None else np.flatnonzero(np.isin(rows, self.seen))
+        return replace(self, values=gather(self.values, rows), seen=seen)
 
     def numbers(self, log: Log) -> Ints:
         return log.match_actions(self.ids, headers=self.from_headers)
@@ -69,7 +76,8 @@ class Stated:
             return Dense(count, actions, matrix)
 
         width = 1 if values.ndim == 1 else actions
-        return Candidate(chances, width, is_shared, not is_shared, self.training_rows)
+        saw_rows = self.seen is not None and len(self.seen) > 0
+        return Candidate(chances, width, is_shared, not is_shared, self.training_rows, saw_rows)
 
 
 def uniform(log: Log, actions: int) -> Candidate:
@@ -122,6 +130,11 @@ def _read(target: Any, log: Log) -> tuple[Stated, Columns]:
         return _from_table(table, names, log), table
     if isinstance(target, TargetModel) or hasattr(target, "predict"):
         model = target if isinstance(target, TargetModel) else TargetModel(target)
+        if isinstance(model.model, str | Path):
+            model = replace(model, model=outside_models.load(model.model))
+        if isinstance(policy := model.model, FixedPolicy):
+            seen = marked_rows(log, marks) if (marks := policy.training_marks) else None
+            return Stated(*saved_policies.choices(policy, log), seen=seen), log.other
         ids, values, training_rows = outside_models.apply(model, log)
         return Stated(ids, values, training_rows=training_rows), log.other
     if isinstance(target, Mapping):

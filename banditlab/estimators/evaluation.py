@@ -16,7 +16,7 @@ from banditlab.estimators.base import Estimate, Estimator
 from banditlab.estimators.classic import DM, DR, IPS, SNIPS
 from banditlab.estimators.diagnostics import diagnose
 from banditlab.estimators.headline import Headline, Inference
-from banditlab.estimators.leakage import find_leak
+from banditlab.estimators.leakage import SEEN, find_leak
 from banditlab.estimators.preparation import EvaluateOptions, Prepared, prepare
 from banditlab.estimators.results import Evaluation, TargetResult, verdict_of
 from banditlab.estimators.segments import Segments
@@ -108,6 +108,8 @@ def _judge(
     leak = None
     if candidate.is_outside and options.trained_until is None and not options.fitted_elsewhere:
         leak = find_leak(candidate, terms, lift, prepared.whole)
+    if candidate.saw_rows and not options.fitted_elsewhere:
+        leak = SEEN
     unsound = cautions.unsound_weights(inference)
     blocked_by = leak.message if leak and leak.is_plain else unsound
     warnings = [text for text in (leak and leak.message, unsound) if text]

@@ -23,6 +23,13 @@ class Leak(NamedTuple):
     is_plain: bool  # enough to block a verdict
 
 
+SEEN = Leak(
+    "The policy was learned from rows of this log, which flatter it. Use the verdict that learn "
+    "gave, or score later rows, with trained_until= or another log.",
+    is_plain=True,
+)
+
+
 def find_leak(candidate: Candidate, terms: Terms, lift: Estimate, whole: Log) -> Leak | None:
     """`whole` is the log before any rows were set aside to train another candidate."""
     low, high = terms.extremes(lambda t: t.reward)

@@ -12,13 +12,14 @@ from banditlab.core.paths import user_path
 from banditlab.estimators.targets import TargetModel
 from banditlab.logs import Log
 from banditlab.logs.rows import frame_over
+from banditlab.serving import load_policy
 
 OUTCOME_ROLES = ("action", "reward", "cost", "propensity")
 
 
 def apply(target: TargetModel, log: Log) -> tuple[list[Any], Any, int | None]:
     """The action ids, each row's choice among them or probabilities, and its training size."""
-    model = _load(target.model) if isinstance(target.model, str | Path) else target.model
+    model = target.model
     method = "predict_proba" if target.probabilities else "predict"
     if not hasattr(model, method):
         raise InputError(f"The target model, a {type(model).__name__}, has no {method} method.")
@@ -43,11 +44,13 @@ def apply(target: TargetModel, log: Log) -> tuple[list[Any], Any, int | None]:
     return list(ids), values, _training_rows(model)
 
 
-def _load(path: str | Path) -> Any:
+def load(path: str | Path) -> Any:
     import joblib
 
     if not (file := user_path(path)).is_file():
         raise InputError(f"There is no model file {str(path)!r}.")
+    if file.suffix.lower() == ".json":
+        return load_policy(path)
     try:
         return joblib.load(file)
     except Exception as error:  # unpickling can raise anything
@@ -58,6 +61,10 @@ def _inputs(model: Any, log: Log) -> pd.DataFrame:
     names = [str(name) for name in getattr(model, "feature_names_in_", log.context.columns)]
     if not names:
         raise InputError("The target model needs inputs. Name them, in order, with context=.")
+    return named_inputs(names, log)
+
+
+def named_inputs(names: list[str], log: Log) -> pd.DataFrame:
     outside = [name for name in names if name not in log.context]
     if missing := [name for name in outside if log.other.find(name) is None]:
         raise InputError(f"The target model needs columns that the log lacks: {listed(missing)}.")

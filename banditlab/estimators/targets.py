@@ -31,9 +31,10 @@ class TargetFile(Spelling):
 
 @dataclass(frozen=True)
 class TargetModel:
-    """A fitted scikit-learn model, or the file that one was saved to. Loading a file runs code.
+    """A fitted model or a learned policy, or the file that one was saved to.
 
-    It plays its prediction, or with `probabilities` draws from `predict_proba`.
+    Loading any file but a policy's .json runs code. A model plays its prediction, or with
+    `probabilities` draws from `predict_proba`.
     """
 
     model: Any

@@ -18,6 +18,7 @@ Format = Literal[
     "open_bandit",
     "obp_dict",
     "yahoo_r6",
+    "recorder",
 ]
 # A column's name. None takes the column named after the role, if any, and False takes none.
 Role = str | Literal[False] | None

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from banditlab.core.errors import InputError
-from banditlab.logs import dsjson, obp, vw, yahoo
+from banditlab.logs import dsjson, obp, recorded, vw, yahoo
 from banditlab.logs.assembly import assemble
 from banditlab.logs.checks import refuse_repeats
 from banditlab.logs.columns import Columns
@@ -26,6 +26,7 @@ _READERS = {
     "vw_adf": vw.read_adf,
     "dsjson": dsjson.read,
     "yahoo_r6": yahoo.read,
+    "recorder": recorded.read,
     "obp_dict": obp.read_json,
 }
 

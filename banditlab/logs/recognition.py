@@ -1,11 +1,13 @@
 """Recognise a file's format from its name and its first lines."""
 
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from banditlab.core.errors import InputError
 from banditlab.logs.files import is_gzip, open_bytes, read_head
 from banditlab.logs.options import ReadOptions
+from banditlab.logs.recorded import MARK, begins_a_record
 
 LARGEST_DOCUMENT = 2**29  # characters of a JSON file that has to be parsed whole
 
@@ -45,6 +47,8 @@ def _recognise(path: Path, encoding: str | None) -> str:
         if is_gzip(path):
             raise InputError(f"{path} is gzipped Parquet, which cannot be read. Unpack it first.")
         return "parquet"
+    if start.removeprefix(BOM_UTF8) and begins_a_record(start):
+        return "recorder"
     for magic, kind in _OTHER_FILES.items():
         if start.startswith(magic):
             raise InputError(f"{path} is {kind}. Save the log as CSV, gzipped CSV or Parquet.")
@@ -65,6 +69,8 @@ def _recognise(path: Path, encoding: str | None) -> str:
 
 
 def _kind_of_json(path: Path, text: str) -> str:
+    if f'"{MARK}"' in text:  # with its keys in another order
+        return "recorder"
     is_dsjson = bool(_DSJSON.search(text))
     has_lines = re.search(r"\}\s*\n\s*\{", text)
     if text.startswith("{") and _OBP.search(text) and not (is_dsjson or has_lines):

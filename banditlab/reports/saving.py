@@ -9,11 +9,13 @@ from banditlab.core.errors import InputError
 from banditlab.core.paths import user_path
 from banditlab.estimators import Evaluation
 from banditlab.experiments import Study
+from banditlab.learning import Heterogeneity, Learning
 from banditlab.reports.document import Report
 from banditlab.reports.drawing import FORMATS, checked_formats
 from banditlab.reports.files import write_run
 from banditlab.reports.folder import publishing
 from banditlab.reports.of_evaluation import report_evaluation
+from banditlab.reports.of_learning import report_heterogeneity, report_learning, write_policy
 from banditlab.reports.of_replay import report_replay
 from banditlab.reports.of_simulation import report_simulation
 from banditlab.reports.of_study import report_study
@@ -24,6 +26,8 @@ REPORTERS: dict[type, Callable[[Any], Report]] = {
     Replay: report_replay,
     Study: report_study,
     Evaluation: report_evaluation,
+    Learning: report_learning,
+    Heterogeneity: report_heterogeneity,
 }
 
 
@@ -34,4 +38,6 @@ def save(result: object, out: str | PathLike[str], figures: Sequence[str] = FORM
     folder, figures = user_path(out), checked_formats(figures)
     with publishing(folder) as draft:
         write_run(REPORTERS[type(result)](result), draft, figures)
+        if isinstance(result, Learning):
+            write_policy(result, draft)
     return folder / "report.html"

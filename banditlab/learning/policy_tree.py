@@ -1,0 +1,85 @@
+"""Exact policy trees, after Athey and Wager (2021)."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+
+from banditlab.core.arrays import Floats, Ints
+from banditlab.core.parallel import Jobs
+from banditlab.core.settings import Count, Natural, NonNegative, Range
+from banditlab.learning.base import FOLDS, deal
+from banditlab.learning.policy_learners import Lesson, PolicyLearner
+from banditlab.learning.tree_search import Search
+from banditlab.serving.fixed import kinds_of
+from banditlab.serving.trees import Node, TreePolicy, leaves
+from banditlab.simulation.logged import spaced_rows
+
+# In units of the gain that a split finds by chance: the spread of the scores over root n.
+TRIED_PENALTIES = np.array([8, 4, 3, 2, 1.5, 1, 0.5, 0])
+TRIAL_SPLITS = 63
+TRIAL_ROWS = 100_000
+
+
+@dataclass(eq=False)
+class PolicyTree(PolicyLearner):
+    """The tree with the largest mean score: exact to depth 2, and deeper by looking two ahead.
+
+    A split must add `split_penalty` to the mean score; "cv" picks that by cross-validation.
+    `is_exact_` says whether every split point was tried.
+    """
+
+    max_depth: Annotated[int, Range(0, 8)] = 2
+    min_samples_leaf: Count = 1
+    max_splits: Count | None = None  # of a column; by default as many as is affordable
+    split_penalty: NonNegative | Literal["cv"] = 0.0
+    n_jobs: Jobs = None
+    seed: Natural = 0
+
+    def policy_for(self, lesson: Lesson) -> TreePolicy:
+        penalty = self._validated(lesson) if self.split_penalty == "cv" else self.split_penalty
+        search, order = self._search(lesson, self.max_splits)
+        root = search.tree(self.max_depth, penalty * len(lesson.table))
+        self.is_exact_, self.split_penalty_ = search.is_exact, penalty
+        return _policy(root, order, lesson)
+
+    def _search(self, lesson: Lesson, max_splits: int | None) -> tuple[Search, Ints]:
+        """An action that is not eligible earns what the fallback would earn in its place."""
+        offers = (lesson.weights @ lesson.eligible).clip(1e-300)
+        order = np.argsort(-(lesson.weights @ lesson.advantages) / offers, kind="stable")
+        fallback = order[lesson.eligible[:, order].argmax(axis=1)]
+        instead = np.take_along_axis(lesson.scores, fallback[:, None], axis=1)
+        scores = np.where(lesson.eligible, lesson.scores, instead) * lesson.weights[:, None]
+        settings = self.min_samples_leaf, max_splits, self.n_jobs
+        return Search(lesson.table, scores, lesson.actions, *settings), order
+
+    def _validated(self, lesson: Lesson) -> float:
+        """The largest penalty whose held-out score is within a standard error of the best."""
+        spread = (lesson.advantages * lesson.weights[:, None]).std()
+        penalties = TRIED_PENALTIES * spread / np.sqrt(len(lesson.table))
+        lesson = lesson.take(spaced_rows(len(lesson.table), TRIAL_ROWS))
+        rows = len(lesson.table)
+        if lesson.clusters.max() + 1 < FOLDS:
+            return float(penalties[0])
+        folds = deal(lesson.clusters, FOLDS, self.seed)
+        earned: Floats = np.empty((len(penalties), rows))
+        for fold in range(FOLDS):
+            train, test = (lesson.take(np.flatnonzero(m)) for m in (folds != fold, folds == fold))
+            search, order = self._search(train, min(self.max_splits or TRIAL_SPLITS, TRIAL_SPLITS))
+            for into, penalty in zip(earned, TRIED_PENALTIES * spread, strict=True):
+                root = search.tree(self.max_depth, penalty * np.sqrt(len(train.table)))
+                into[folds == fold] = test.earnings(_policy(root, order, train))
+        behind = earned[earned.mean(axis=1).argmax()] - earned
+        return float(
+            penalties[(behind.mean(axis=1) <= behind.std(axis=1) / np.sqrt(rows)).argmax()]
+        )
+
+
+def _policy(root: Node, order: Ints, lesson: Lesson) -> TreePolicy:
+    asked = {question.column for path, _ in leaves(root) for question, _ in path}
+    return TreePolicy(
+        actions=lesson.actions,
+        columns={name: kind for name, kind in kinds_of(lesson.table).items() if name in asked},
+        root=root,
+        fallback=tuple(lesson.actions[action] for action in order),
+    )
