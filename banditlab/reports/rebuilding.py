@@ -32,8 +32,9 @@ def publish_sweep(sweep: Sweep, formats: Sequence[str], out: Path | None = None)
     with Store(out).locked(), publishing(out) as draft:
         write_report(report, draft, formats)
         for name, rows in sweep.table_rows.items():
-            if name not in report.tables and rows <= MOST_STACKED_ROWS:
-                write_csv(_in_parts(sweep, name), draft, name)
+            if name != "summary" and rows <= MOST_STACKED_ROWS:
+                stem = f"{name}_by_cell" if name in report.tables else name
+                write_csv(_in_parts(sweep, name), draft, stem)
         settings = yaml.safe_dump(sweep.record["settings"], sort_keys=False, allow_unicode=True)
         (draft / "config.yaml").write_text(settings, encoding="utf-8")
         write_json(draft / RECORD, sweep.record, indent=2)

@@ -14,8 +14,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import banditlab as bl
+from banditlab.cli import running
+from banditlab.cli.command import Command, Outcome, Setting
 from banditlab.reports import sweep_figures
+from banditlab.reports.document import Report
 from banditlab.reports.drawing import styles
+from banditlab.reports.of_sweep import Columns
 
 SMALL = "policies=[linucb,uniform] rounds=50 replications=4 n_jobs=1"
 SWEEP = f"simulate -m {SMALL} policies.linucb.alpha=0.5,1"
@@ -157,3 +161,15 @@ def test_many_policies_are_drawn_against_the_leader(cli):
     regret = sweep.best.set_index("policy")["regret"]
     points = [line.get_xdata()[0] for line in figure.axes[0].lines[1::2]]
     assert points == pytest.approx(list(regret[list("abcd")] - regret["linucb"]))
+
+
+def test_a_commands_table_is_not_hidden_by_one_of_the_sweeps(cli):
+    def count(config, progress):
+        summary = pd.DataFrame({"name": ["a"], "value": config["size"], "value_std_error": 1.0})
+        tables = {"summary": summary, "sensitivity": pd.DataFrame({"strength": [7]})}
+        return Outcome(Report("", [], summary, {}, tables, []))
+
+    command = Command("count", {}, {"size": Setting(1, int)}, count, Columns(["name"], ["value"]))
+    running.run(command, ["-m", "size=1,2", "n_jobs=1", "figures=[]", "out=out"])
+    assert list(pd.read_csv("out/sensitivity.csv")["mean"]) == [1, 2]
+    assert Path("out/sensitivity_by_cell.csv").read_text() == "size,strength\n1,7\n2,7\n"
