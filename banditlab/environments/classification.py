@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from banditlab.core.errors import InputError, counted, suggestion
 from banditlab.core.features import Encoder
 from banditlab.environments.base import Block, Environment
 from banditlab.logs import Columns, Spelling, read_table
+from banditlab.logs.hints import spoilt_numbers
 
+MOST_CODES = 20  # numbers in a column such as 2, 3, 4, more
 PLACEHOLDERS = ("?", "-", "na", "n/a", "#n/a", "nan", "null")  # for a blank, among numbers
 UNNAMED = re.compile(r"unnamed_1|Unnamed: 0")  # a first column with no header: the row numbers
 
@@ -72,10 +74,8 @@ class Classification(Environment, Spelling):
             )
         labels = _labels(table, label)
         features = table.features(self._feature_columns(table, label), blanks=PLACEHOLDERS)
-        for name in features.select_dtypes("float"):
-            table.refuse(
-                np.isinf(features[name].to_numpy()).__getitem__, f"Column {name!r} is infinite"
-            )
+        for name in features.columns:
+            _refuse_spoilt(table, name, features[name].values)
         encoder = Encoder.fit(features)
         return _Examples(np.ascontiguousarray(encoder.transform(features)), encoder.names, labels)
 
@@ -92,6 +92,15 @@ class Classification(Environment, Spelling):
                 )
             chosen.update(found)
         return [name for name in others if name in chosen]
+
+
+def _refuse_spoilt(table: Columns, name: str, values: Any) -> None:
+    """One bad cell would otherwise take a whole numeric feature out of play."""
+    if not isinstance(values, pd.Categorical):
+        table.refuse(lambda rows: np.isinf(values[rows]), f"Column {name!r} is infinite")
+    elif len(values.categories) > MOST_CODES and not table.source.is_categorical(name):
+        for fault in spoilt_numbers(table, name, values):
+            raise InputError(f"{fault} If not, leave it out with context=.")
 
 
 def _labels(table: Columns, column: str) -> pd.Categorical:

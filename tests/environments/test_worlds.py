@@ -151,3 +151,11 @@ def test_an_infinite_feature_of_a_labelled_table_is_named():
     table = pd.DataFrame({"size": [1, np.inf, 3], "label": ["a", "b", "a"]})
     with pytest.raises(bl.InputError, match="'size' is infinite in 1 row, at row 2"):
         worlds.Classification(table).feature_names()
+
+
+def test_one_bad_cell_does_not_turn_a_labelled_tables_numbers_into_categories():
+    table = pd.DataFrame({"size": [*map(str, range(29)), "#DIV/0!"], "label": ["a", "b"] * 15})
+    with pytest.raises(bl.InputError, match="not a number in 1 row, first at row 30"):
+        worlds.Classification(table).feature_names()
+    codes = table.assign(size=["2", "3", "4", "5", "more"] * 6)
+    assert len(worlds.Classification(codes).feature_names()) == 5
