@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from banditlab import effects as effects
     from banditlab import environments as environments
     from banditlab import estimators as estimators
     from banditlab import learning as learning
     from banditlab import policies as policies
     from banditlab import serving as serving
     from banditlab.core.errors import InputError as InputError
+    from banditlab.effects import effect as effect
     from banditlab.estimators import estimate as estimate
     from banditlab.estimators import evaluate as evaluate
     from banditlab.experiments import study as study
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from banditlab.simulation import simulate as simulate
 
 # Names load on first use, so that `banditlab --help` pays for no numerical library.
-_MODULES = ("environments", "estimators", "learning", "policies", "serving")
+_MODULES = ("effects", "environments", "estimators", "learning", "policies", "serving")
 _HOMES = {
     "InputError": "core.errors",
     "Log": "logs",
@@ -36,6 +38,7 @@ _HOMES = {
     "estimate": "estimators",
     "evaluate": "estimators",
     "learn": "learning",
+    "effect": "effects",
     "study": "experiments",
     "load": "experiments.results",
     "save": "reports.saving",

@@ -127,7 +127,9 @@ class Grid:
             members[key] = self.request.names(key) if key in self.request.overrides else default
             for name in members[key]:
                 package = f"{key}.{name}" if group.takes_several else key
-                store.store(name, presets.load(group.folder, name, key), key, package)
+                store.store(
+                    name, presets.load(group.folder, name, key, self.command.name), key, package
+                )
                 if not (path := presets.choices(group.folder)[name]).is_relative_to(
                     presets.SHIPPED / group.folder
                 ):

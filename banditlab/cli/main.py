@@ -12,6 +12,7 @@ COMMANDS = {
     "study": "measure the bias, error and coverage of estimators against a known truth",
     "evaluate": "say from a log whether another policy would have done better",
     "learn": "learn a better policy from a log, and judge it on held-out rows",
+    "effect": "say what an action did, from an A/B test or from data with no propensities",
     "replay": "run learning policies on a log, as if they had been online",
     "new": "write the starting files for a policy, environment or estimator of your own",
     "check": "test that a policy keeps the rules of the interface",

@@ -19,7 +19,7 @@ from banditlab.reports.drawing import FORMATS, checked_formats
 MOST_JOBS = 1024
 SWEEP_FLAGS = ("-m", "--multirun")
 # A name, whose own settings stand beside it: reward_model=forest reward_model.max_depth=3.
-NAMED_PARTS = ("reward_model", "learner")
+NAMED_PARTS = ("reward_model", "learner", "outcome_model", "treatment_model")
 # Settings of a part that hold paths or column names.
 TEXT_IN_PARTS = {"data", "label", "context", "file", "model", "column", "log"}
 _TOP_LEVEL_COMMA = re.compile(r",(?![^\[]*\])")

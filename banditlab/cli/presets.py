@@ -22,11 +22,25 @@ def choices(folder: str) -> dict[str, Path]:
     return _files(Path.cwd(), folder) | _files(SHIPPED, folder)
 
 
-def load(folder: str, name: str, key: str) -> dict[str, Any]:
-    """The contents of the file that `key=name` asks for. No other file is opened."""
-    known = choices(folder)
+def offered(folder: str, command: str) -> dict[str, Path]:
+    """The choices that suit a command: `effect` shares a folder with the off-policy estimators."""
+    if folder != "estimators":
+        return choices(folder)
+
+    def suits(path: Path) -> bool:
+        text = path.read_text(errors="replace")
+        is_ours = re.search(r"^_target_: banditlab\.", text, re.MULTILINE)
+        return not is_ours or ("banditlab.effects." in text) == (command == "effect")
+
+    return {name: path for name, path in choices(folder).items() if suits(path)}
+
+
+def load(folder: str, name: str, key: str, command: str = "") -> dict[str, Any]:
+    """The contents of the file that `key=name` asks for. No other file is parsed."""
+    known = offered(folder, command)
     if name not in known:
-        raise InputError(f"{key}={name} is not among the {folder}. {suggestion(name, known)}")
+        among = f"{folder} of {command}" if name in choices(folder) else folder
+        raise InputError(f"{key}={name} is not among the {among}. {suggestion(name, known)}")
     own = _files(Path.cwd(), folder).get(name)
     if own and not own.samefile(known[name]):
         raise InputError(f"{folder}/{own.name} has the name of a built-in one. Rename your file.")
@@ -52,7 +66,7 @@ def with_choices(page: str, command: str) -> str:
     for folder in FOLDERS:
         names = [
             name
-            for name, path in choices(folder).items()
+            for name, path in offered(folder, command).items()
             if folder != "experiments"
             or re.search(rf"^command: {command}\b", path.read_text(errors="replace"), re.MULTILINE)
         ]

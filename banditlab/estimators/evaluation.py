@@ -14,6 +14,7 @@ from banditlab.core.settings import refuse_repeated_names
 from banditlab.estimators import cautions
 from banditlab.estimators.base import Estimate, Estimator
 from banditlab.estimators.classic import DM, DR, IPS, SNIPS
+from banditlab.estimators.confounding import confounded_interval
 from banditlab.estimators.diagnostics import diagnose
 from banditlab.estimators.headline import Headline, Inference
 from banditlab.estimators.leakage import SEEN, find_leak
@@ -125,6 +126,7 @@ def _judge(
     lasting = diagnostics.unsupported * (high - low) / 2
     detectable, rows_needed = _outlook(lift, lasting, sought, level, len(terms))
     others = {e.name: e.estimate(terms, level) for e in estimators if e != Headline()}
+    odds = options.confounder_odds
     return TargetResult(
         name=name,
         value=value.value,
@@ -140,6 +142,7 @@ def _judge(
         estimates=_table({"headline": value, **others}),
         segments=table,
         diagnostics=diagnostics,
+        confounded_interval=confounded_interval(terms, value.interval, odds) if odds else None,
     )
 
 

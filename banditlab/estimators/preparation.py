@@ -31,6 +31,7 @@ class EvaluateOptions(Settings):
     level: Annotated[float, Range(0.5, 0.9999)] = 0.95
     worthwhile_lift: Annotated[float, Range(0, above=True)] | None = None
     estimate_propensity: bool = False
+    confounder_odds: Annotated[float, Range(1)] | None = None
     trained_until: Any = None
     fitted_elsewhere: bool = False
     train_share: Annotated[float, Range(0.01, 0.99)] = 0.5
@@ -123,5 +124,6 @@ def _refuse_no_exploration(weighed: Weighed) -> None:
         f"Every propensity is 1, so the log has no exploration, and the target differs on "
         f"{differing:,} of {counted(len(terms), 'row')}.\nIf 1 is a filler for a policy that did "
         "randomise, use estimate_propensity=true context=[...]; otherwise run an A/B test, or log "
-        "a few percent of random actions."
+        "a few percent of random actions. If a threshold, an earlier test or a launch date "
+        "decided the action, see `banditlab effect --help`."
     )

@@ -33,6 +33,7 @@ class TargetResult:
     estimates: pd.DataFrame = field(repr=False)  # one row an estimator: value, std_error
     segments: pd.DataFrame | None = field(repr=False)
     diagnostics: Diagnostics = field(repr=False)
+    confounded_interval: tuple[float, float] | None = None  # of the value, given `confounder_odds`
 
 
 @dataclass(frozen=True, repr=False)

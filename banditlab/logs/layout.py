@@ -100,12 +100,12 @@ def choose_context(
                 "the estimates. Name the columns, or a family of them such as geo_*."
             )
         free = [name for name in table.names if name not in used and not is_target(name)]
-        matches = [name for name in free if _matches(name, pattern)]
-        if not matches:
+        found = [name for name in free if matches(name, pattern)]
+        if not found:
             raise InputError(f"context={pattern} matches none of: {listed(free, 20)}.")
-        chosen |= {name: name for name in matches if name not in chosen}
+        chosen |= {name: name for name in found if name not in chosen}
     return {name: column for column, name in chosen.items()}
 
 
-def _matches(name: str, pattern: str) -> bool:
+def matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or fnmatchcase(header_key(name), header_key(pattern))

@@ -66,6 +66,9 @@ def _lines(result: Evaluation) -> Iterator[str]:
         f"Reward a row: {logged_text} as logged, {with_interval(leader.value, leader.interval)} "
         f"under the target{change}."
     )
+    if bounds := leader.confounded_interval:
+        low, high = (number(end, (bounds[1] - bounds[0]) / 4) for end in bounds)
+        yield f"With a hidden confounder within confounder_odds, the value is in [{low}, {high}]."
     yield f"Rows: {result.rows_read:,} read, {result.rows:,} used."
     if leader.verdict == "cannot_tell" and not leader.blocked_by:
         yield _outlook(leader)
@@ -153,7 +156,7 @@ def _sections(result: Evaluation) -> Iterator[Section]:
 
 def _as_json(result: Evaluation) -> dict[str, Any]:
     plain = ("value", "interval", "lift", "lift_interval", "verdict", "blocked_by")
-    outlook = ("detectable_lift", "sought_lift", "rows_needed")
+    outlook = ("detectable_lift", "sought_lift", "rows_needed", "confounded_interval")
     checks = ("mean_weight", "effective_rows", "largest_weight", "unsupported", "explained")
     targets = {
         name: {key: getattr(target, key) for key in (*plain, *outlook)}

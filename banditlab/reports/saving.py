@@ -7,6 +7,7 @@ from typing import Any
 
 from banditlab.core.errors import InputError
 from banditlab.core.paths import user_path
+from banditlab.effects import Effect
 from banditlab.estimators import Evaluation
 from banditlab.experiments import Study
 from banditlab.learning import Heterogeneity, Learning
@@ -14,6 +15,7 @@ from banditlab.reports.document import Report
 from banditlab.reports.drawing import FORMATS, checked_formats
 from banditlab.reports.files import write_run
 from banditlab.reports.folder import publishing
+from banditlab.reports.of_effect import report_effect
 from banditlab.reports.of_evaluation import report_evaluation
 from banditlab.reports.of_learning import report_heterogeneity, report_learning, write_policy
 from banditlab.reports.of_replay import report_replay
@@ -28,6 +30,7 @@ REPORTERS: dict[type, Callable[[Any], Report]] = {
     Evaluation: report_evaluation,
     Learning: report_learning,
     Heterogeneity: report_heterogeneity,
+    Effect: report_effect,
 }
 
 

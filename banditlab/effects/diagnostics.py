@@ -1,0 +1,142 @@
+"""Whether like was compared with like: overlap, balance, and what a hidden confounder could do."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.errors import counted
+from banditlab.effects.adjustment import weighted_difference
+from banditlab.effects.comparison import Comparison
+from banditlab.effects.inference import Spread, p_value, reach
+from banditlab.effects.least_squares import independent
+from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
+
+BINS = 40
+THIN = 5  # times the limit for trimming
+MOST_THIN = 0.2
+MOST_TRIMMED = 0.01
+IMBALANCE = 0.1  # standard deviations
+MOST_BENCHMARK_ROWS = 100_000
+
+
+def overlap(comparison: Comparison) -> tuple[Check, Exhibit]:
+    wanted, edges = comparison.wanted, np.linspace(0, 1, BINS + 1)
+    trimmed, total = int((wanted & ~comparison.kept).sum()), int(wanted.sum())
+    thin = float(comparison.scarce(None, THIN)[comparison.population].mean())
+    sides = {"treated": comparison.treated, "control": comparison.untreated}
+    table = pd.DataFrame(
+        {"low": edges[:-1], "high": edges[1:]}
+        | {name: np.histogram(comparison.chance[side], edges)[0] for name, side in sides.items()}
+    )
+    passed = thin <= MOST_THIN and trimmed <= MOST_TRIMMED * total
+    finding = "No rows were trimmed."
+    if trimmed:
+        finding = (
+            f"{trimmed:,} of {counted(total, 'row')} had almost no chance of one action and were "
+            "trimmed, so the effect is for the rest."
+        )
+    if thin > MOST_THIN:
+        finding += (
+            f" In {thin:.0%} of the rows used one action is very rare, so the answer leans on the "
+            "models."
+        )
+    if not passed:
+        mend = "" if comparison.on_treated else " estimand=treated may be easier to answer."
+        finding = f"Poor overlap. {finding}{mend}"
+    return Check("overlap", passed, finding), Exhibit("overlap", table)
+
+
+def balance(comparison: Comparison) -> tuple[Check, Exhibit]:
+    """Each covariate's difference between the actions in standard deviations, raw and weighted."""
+    sample, rows = comparison.sample, []
+    for name, values in zip(sample.encoder.names, sample.features.T, strict=True):
+        treated, control = values[comparison.treated], values[comparison.untreated]
+        scale = math.sqrt((treated.var() + control.var()) / 2) or 1.0
+        gap, spread = weighted_difference(comparison, values)
+        raw = (treated.mean() - control.mean()) / scale
+        rows.append((name, raw, gap / scale, p_value(gap, spread)))
+    table = pd.DataFrame(rows, columns=["covariate", "raw", "weighted", "p_value"])
+    randomised, size = comparison.options.randomised, table["weighted"].abs()
+    uneven = (table["p_value"] < ALARM / len(table)) & (size > (1e-9 if randomised else IMBALANCE))
+    worst = table.iloc[int((size + uneven * size.max()).to_numpy().argmax())]
+    gap_text = f"{worst['covariate']} differs by {abs(worst['weighted']):.2f} standard deviations"
+    if not uneven.any():
+        finding = f"At worst, {gap_text}{'' if randomised else ' after weighting'}."
+    elif randomised:
+        finding = (
+            f"Imbalance: {gap_text}, which chance does not explain. The randomisation failed, or "
+            "that column was measured after it."
+        )
+    else:
+        finding = f"Imbalance: even after weighting, {gap_text}. The treatment model fits badly."
+    return Check("balance", not uneven.any(), finding), Exhibit("balance", table)
+
+
+def largest_bias(scale: float, of_outcome: Any, of_treatment: Any) -> Any:
+    """From a confounder that explains these shares of what the covariates leave unexplained.
+
+    Cinelli and Hazlett (2020) for least squares, and Chernozhukov et al. (2022) beyond it.
+    """
+    return scale * np.sqrt(of_outcome * of_treatment / (1 - of_treatment))
+
+
+def _robustness(distance: float, scale: float) -> float:
+    """The equal shares at which the bias reaches `distance`."""
+    ratio = max(distance, 0) / scale
+    return 2 * ratio / (ratio + math.sqrt(ratio**2 + 4))
+
+
+def sensitivity(comparison: Comparison, answer: Estimate) -> tuple[Check, Exhibit, dict[str, Any]]:
+    scale, size, dof = answer.bias_scale, abs(answer.value), max(answer.dof, 2)
+    # The confounder, were it measured, would cost one degree of freedom.
+    noise = reach(Spread(answer.std_error / math.sqrt(1 - 1 / dof), dof - 1), comparison.level)
+    found: dict[str, Any] = {
+        "robustness_value": _robustness(size, scale),
+        "robustness_value_of_interval": _robustness(size - noise, scale),
+        "partial_r2": size**2 / (size**2 + scale**2),
+    }
+    finding = (
+        f"A hidden confounder would have to explain {found['robustness_value']:.1%} of the "
+        "remaining variation in both the treatment and the outcome to erase the estimate, and "
+        f"{found['robustness_value_of_interval']:.1%} to bring zero into its interval."
+    )
+    table, passed = _benchmarks(comparison), None
+    table["bias"] = largest_bias(scale, table["of_outcome"], table["of_treatment"])
+    table = table.sort_values("bias", ascending=False, ignore_index=True)
+    if len(table):
+        name, bias = table["covariate"].iloc[0], table["bias"].iloc[0]
+        finding += f" One as strong as {name} could move it by {bias:.3g}."
+    if strength := comparison.options.confounder_strength:
+        bias = float(largest_bias(scale, strength[0], strength[-1]))
+        found["bounds"] = (answer.value - bias, answer.value + bias)
+        found["interval"] = (answer.interval[0] - bias, answer.interval[1] + bias)
+        passed = found["interval"][0] > 0 or found["interval"][1] < 0
+        finding = (
+            f"Under a confounder of the stated strength the effect lies in "
+            f"[{found['interval'][0]:.4g}, {found['interval'][1]:.4g}], so its sign is "
+            f"{'safe' if passed else 'in doubt'}. {finding}"
+        )
+    return Check("hidden_confounder", passed, finding), Exhibit("sensitivity", table), found
+
+
+def _benchmarks(comparison: Comparison) -> pd.DataFrame:
+    """Each covariate's own linear partial R², with the outcome and with the treatment."""
+    sample = comparison.sample
+    rows = np.arange(len(sample))[comparison.rows]
+    some = slice(None, None, math.ceil(len(rows) / MOST_BENCHMARK_ROWS))
+    features, dose = sample.features[rows[some]], comparison.dose[some]
+    kept = independent(features)
+    columns = np.column_stack([features[:, kept], dose, sample.outcome[rows[some]]])
+    if not len(kept) or len(independent(columns)) < columns.shape[1]:
+        return pd.DataFrame({"covariate": [], "of_outcome": [], "of_treatment": []})
+    table, correlation = (
+        {"covariate": [sample.encoder.names[at] for at in kept]},
+        np.atleast_2d(np.corrcoef(columns.T)),
+    )
+    shares = {}
+    for name, size in (("of_outcome", len(kept) + 2), ("of_treatment", len(kept) + 1)):
+        inverse = np.linalg.inv(correlation[:size, :size])
+        shares[name] = (inverse[-1] ** 2 / (np.diag(inverse) * inverse[-1, -1]))[: len(kept)]
+    return pd.DataFrame({**table, **shares})

@@ -1,0 +1,126 @@
+"""Cross-fitted predictions: no row is predicted by a model that saw it, or saw its cluster."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from banditlab.core.arrays import Bools, Floats, Ints, chunks
+from banditlab.core.errors import InputError, suggestion
+from banditlab.core.parallel import Advance, spread_jobs, stream
+from banditlab.effects.flexible import Predictor, fit_flexible, fit_linear
+from banditlab.effects.options import EffectOptions
+from banditlab.effects.sample import Sample
+from banditlab.estimators.reward_models import seeded_copy
+
+MODELS = ("flexible", "linear")
+MOST_FOLDS = 100
+
+
+def check_model(key: str, model: Any) -> None:
+    if not (model in MODELS if isinstance(model, str) else hasattr(model, "fit")):
+        raise InputError(
+            f"{key} must be flexible, linear or a scikit-learn estimator, not {model!r}. "
+            + suggestion(str(model), MODELS)
+        )
+
+
+class CrossFitter:
+    def __init__(self, sample: Sample, options: EffectOptions) -> None:
+        self.sample, self.options = sample, options
+
+    @cached_property
+    def folds(self) -> Ints:
+        """Each action's rows, or clusters, are dealt evenly among the folds."""
+        sample, count = self.sample, self.options.folds
+        if isinstance(count, str):
+            if (folds := sample.codes("folds")).max() >= MOST_FOLDS:
+                raise InputError(f"Column {count!r} has more than {MOST_FOLDS} folds.")
+            return folds
+        units = np.arange(len(sample)) if sample.clusters is None else sample.clusters
+        arm = np.zeros(units.max() + 1)
+        arm[units] = sample.treatment if sample.arms else 0
+        order = np.argsort(arm + stream(self.options.seed, 0).random(len(arm)))
+        dealt = np.empty(len(arm), np.int8)
+        dealt[order] = np.arange(len(arm)) % count
+        return dealt[units]
+
+    def predict(
+        self, key: str, target: Floats, among: Bools | None = None, *, is_chance: bool = False
+    ) -> Floats:
+        """For every row, `target` as the option `key`'s model learns it from the rows `among`."""
+        features, model, seed = self.sample.features, getattr(self.options, key), self.options.seed
+
+        def fit(rows: Ints, fold: int) -> Predictor:
+            if not features.shape[1] or np.ptp(target[rows]) == 0:
+                return lambda inputs: np.full(len(inputs), target[rows].mean())
+            if model == "flexible":
+                return fit_flexible(features, target, rows, stream(seed, 1, fold))
+            if model == "linear":
+                return fit_linear(features[rows], target[rows], is_chance)
+            return _fit_outside(key, seeded_copy(model, seed), features[rows], target[rows])
+
+        return self._held_out(fit, among, np.empty(len(target)))
+
+    def predict_by_group(
+        self, key: str, target: Floats, groups: Ints, *, is_chance: bool = False
+    ) -> Floats:
+        """Rows x groups: what `target` would be in each. The flexible model pools their rows."""
+        features, count = self.sample.features, int(groups.max()) + 1
+        if getattr(self.options, key) != "flexible" or not features.shape[1]:
+            return np.column_stack(
+                [self.predict(key, target, groups == g, is_chance=is_chance) for g in range(count)]
+            )
+        marks = 2 * np.eye(count)[:, 1:] - 2 * np.bincount(groups)[1:] / len(groups)
+        marked = np.hstack([marks[groups], features])
+
+        def fit(rows: Ints, fold: int) -> Predictor:
+            if len(np.unique(groups[rows])) < count:
+                raise _one_fold()
+            rng = stream(self.options.seed, 1, fold)
+            model = fit_flexible(marked, target, rows, rng)
+            return lambda new: np.column_stack(
+                [model(np.hstack([np.tile(mark, (len(new), 1)), new])) for mark in marks]
+            )
+
+        return self._held_out(fit, None, np.empty((len(target), count)))
+
+    def _held_out(
+        self, fit: Callable[[Ints, int], Predictor], among: Bools | None, out: Floats
+    ) -> Floats:
+        features, folds = self.sample.features, self.folds
+        count = int(folds.max()) + 1
+        usable = np.ones(len(out), bool) if among is None else among
+
+        def job(fold: int, advance: Advance) -> None:
+            training = np.flatnonzero(usable & (folds != fold) if count > 1 else usable)
+            if not len(training):
+                raise _one_fold()
+            model, own = fit(training, fold), np.flatnonzero(folds == fold)
+            for part in chunks(len(own), features.shape[1]):
+                out[own[part]] = model(features[own[part]])
+            advance(1.0)
+
+        spread_jobs(job, count, self.options.n_jobs, None)
+        return out
+
+
+def _one_fold() -> InputError:
+    return InputError(
+        "One fold holds all the rows of a treatment, so there is nothing to fit a model on. "
+        "Each treatment needs several rows, in several clusters."
+    )
+
+
+def _fit_outside(key: str, model: Any, inputs: Floats, target: Floats) -> Callable[[Floats], Any]:
+    try:
+        model.fit(inputs, target)
+    except (TypeError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise InputError(f"{key} {type(model).__name__} could not be fitted: {reason}") from error
+    if not hasattr(model, "classes_"):
+        return lambda rows: np.ravel(model.predict(rows))
+    if not hasattr(model, "predict_proba"):
+        raise InputError(f"{key} {type(model).__name__} is a classifier without predict_proba.")
+    return lambda rows: model.predict_proba(rows) @ model.classes_

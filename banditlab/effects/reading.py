@@ -1,0 +1,238 @@
+"""From any table to a `Sample`. Whatever is wrong with the table is caught here."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.arrays import Bools, Floats
+from banditlab.core.errors import InputError, counted, listed, suggestion
+from banditlab.effects.base import Design
+from banditlab.effects.options import EffectOptions
+from banditlab.effects.sample import Sample
+from banditlab.logs import Columns, hints
+from banditlab.logs.layout import matches
+from banditlab.logs.spelling import id_text
+
+MOST_ARMS = 50
+MOST_NUMBERED_ARMS = 10  # a column of numbers with more values than this is an amount
+NUMBER_ROLES = ("running", "direct", "price", "placebo_outcome", "placebo_treatment")
+GROUP_ROLES = ("cluster", "unit", "segments", "folds", "nests")
+CONTROL_WORDS = re.compile(
+    r"(control|ctrl|baseline|holdout|placebo|untreated|none|no|not|off|false|old|0)([\W_].*)?",
+    re.IGNORECASE,
+)
+PERIOD_WORDS = {"before": 0.0, "pre": 0.0, "after": 1.0, "post": 1.0}
+
+
+def find_roles(table: Columns, options: EffectOptions, design: Design) -> dict[str, str]:
+    """Each role's column. One with a role's name takes it, if the design has that role."""
+    roles, every = {}, ("treatment", "outcome", "time", *NUMBER_ROLES, *GROUP_ROLES)
+    named = [getattr(options, role) for role in every]
+    for role in every:
+        if isinstance(given := getattr(options, role), str):
+            roles[role] = table.require(given)
+        elif given is None and role in ("outcome", "cluster", *design.needs, *design.may_have):
+            if (found := table.find(role)) and found not in named:
+                roles[role] = found
+            elif role in ("outcome", *design.needs):
+                raise InputError(
+                    f"Name the {role} column with {role}=. The table has {listed(table.names, 20)}."
+                )
+    for role, column in roles.items():
+        if role != "outcome" and column == roles["outcome"]:
+            raise InputError(f"Column {column!r} cannot be both the outcome and {role}=.")
+    return roles
+
+
+def expand(
+    table: Columns, patterns: Sequence[str], key: str, taken: Sequence[str], ids: Sequence[str] = ()
+) -> list[str]:
+    """The columns that `patterns` name. A wildcard passes over `taken` ones and `ids`."""
+    chosen = []
+    for pattern in patterns:
+        if (column := table.find(pattern)) in taken:
+            raise InputError(f"Column {column!r} has another role, so take it out of {key}=.")
+        free = [name for name in table.names if name not in (*taken, *ids)]
+        if not (found := [column] if column else [n for n in free if matches(n, pattern)]):
+            raise InputError(f"{key}={pattern} matches no column. {suggestion(pattern, free)}")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sample:
+    roles = find_roles(table, options, design)
+    taken = [roles[r] for r in ("treatment", "outcome", *NUMBER_ROLES) if r in roles]
+    taken = [name for name in taken if name != roles.get("price")]
+    ids = [roles[role] for role in ("cluster", "unit", "time", "folds", "nests") if role in roles]
+    instruments = expand(table, options.instruments or (), "instruments", taken, ids)
+    covariates = expand(table, options.covariates or (), "covariates", [*taken, *instruments], ids)
+    coded = expand(table, options.categorical, "categorical", [])
+    if stray := [name for name in coded if name not in (*covariates, *instruments)]:
+        raise InputError(f"categorical= names {listed(stray)}, which covariates= does not.")
+
+    columns = {role: _read(table, role, name, design) for role, name in roles.items()}
+    outcome, warnings = columns["outcome"], []
+    if options.blank_outcome == "zero" and (blank := np.isnan(outcome)).any():
+        columns["outcome"] = np.where(blank, 0.0, outcome)
+        warnings.append(f"Read the blank outcome of {counted(int(blank.sum()), 'row')} as 0.")
+    frames = [_features(table, names, coded) for names in (covariates, instruments)]
+    required = [(role, roles[role], cells) for role, cells in columns.items()]
+    required += [("instruments", name, frames[1][name].array) for name in instruments]
+    dropped = np.zeros(len(table), bool)
+    for role, name, cells in required:
+        if (blank := np.asarray(pd.isna(cells)) & ~dropped).any():
+            warnings.append(_allow_blanks(table, role, name, blank, options))
+            dropped |= blank
+    if dropped.all():
+        raise InputError(f"No rows are left. {warnings[-1]}")
+
+    for name in covariates:
+        if isinstance(cells := frames[0][name].array, pd.Categorical) and name not in coded:
+            warnings += hints.spoilt_numbers(table, name, cells)
+    if not {"cluster", "unit"} & roles.keys() and options.cluster is None:
+        found = hints.repeating_users(table, table.names)
+        warnings += [text.replace("give user_id=", "give cluster=") for text in found]
+
+    if dropped.any():
+        columns = {role: cells[~dropped] for role, cells in columns.items()}
+        frames = [frame[~dropped] for frame in frames]
+    treatment, arms = np.zeros(len(columns["outcome"])), list[str]()
+    if "treatment" in columns:
+        treatment, arms = _treatment(columns["treatment"], roles["treatment"], options, design)
+    if np.ptp(columns["outcome"]) == 0:
+        raise InputError(
+            f"Column {roles['outcome']!r} is {columns['outcome'][0]:g} in every row, so no effect "
+            "can be measured."
+        )
+    groups = {r: _without_unused(columns[r], dropped) for r in GROUP_ROLES if r in columns}
+    if "time" in columns:
+        groups["time"] = pd.Categorical.from_codes(*pd.factorize(columns["time"], sort=True))
+    numbers = {role: columns[role] for role in NUMBER_ROLES if role in columns}
+    notes = list(table.source.notes)
+    sample = Sample(
+        columns["outcome"], treatment, arms, frames[0], frames[1], numbers, groups, roles, notes
+    )
+    sample.warnings.extend([*warnings, *_about_covariates(sample)])
+    return sample
+
+
+def _read(table: Columns, role: str, name: str, design: Design) -> Any:
+    if role == "time":
+        return _times(table, name)
+    if role == "treatment":
+        return table.text(name) if design.treatment == "items" else _treatment_cells(table, name)
+    if role in GROUP_ROLES:
+        return table.text(name) if role in ("segments", "nests") else table.groups(name)
+    return table.numbers([name], blanks=True)[:, 0]
+
+
+def _treatment_cells(table: Columns, name: str) -> Any:
+    frame = _features(table, [name], [])
+    cells = frame[name].array
+    if not isinstance(cells, pd.Categorical):
+        return frame[name].to_numpy()
+    if spoilt := next(hints.spoilt_numbers(table, name, cells), None):
+        raise InputError(spoilt.replace("is read as categories, because it ", ""))
+    return cells
+
+
+def _times(table: Columns, name: str) -> Any:
+    try:
+        return table.times(name)
+    except InputError as error:
+        cells = table.text(name)
+        words = [PERIOD_WORDS.get(text.lower()) for text in cells.categories]
+        if None in words:
+            mend = ", or leave it out with time=false"
+            raise InputError(str(error).replace(mend, ", or number the periods")) from None
+        return np.array([*words, np.nan])[cells.codes]
+
+
+def _features(table: Columns, names: list[str], coded: list[str]) -> pd.DataFrame:
+    frame = table.features(names)
+    for name in names:
+        if name in coded:
+            frame[name] = table.text(name)
+        elif frame[name].dtype == float and (infinite := np.isinf(frame[name].to_numpy())).any():
+            table.refuse(infinite.__getitem__, f"Column {name!r} is infinite")
+    return frame
+
+
+def _without_unused(ids: pd.Categorical, dropped: Bools) -> pd.Categorical:
+    return ids.remove_unused_categories() if dropped.any() else ids
+
+
+def _allow_blanks(
+    table: Columns, role: str, name: str, blank: Bools, options: EffectOptions
+) -> str:
+    is_outcome = role == "outcome"
+    if not (options.incomplete or (is_outcome and options.blank_outcome)):
+        mend = "Give incomplete=drop to leave such rows out."
+        if is_outcome:
+            mend = "Give blank_outcome=zero if blank means none, or blank_outcome=drop if unknown."
+        table.refuse(blank.__getitem__, f"Column {name!r} is blank", mend)
+    return (
+        f"Left out {counted(int(blank.sum()), 'row')} in which {name!r} is blank. That biases the "
+        "answer if the treatment affects which rows are blank."
+    )
+
+
+def _treatment(
+    cells: Any, name: str, options: EffectOptions, design: Design
+) -> tuple[Floats, list[str]]:
+    kind = options.treatment_kind
+    if isinstance(cells, pd.Categorical):
+        cells = cells.remove_unused_categories()
+        codes, labels = cells.codes, list(cells.categories)
+        if kind == "amount" or (design.treatment == "amount" and len(labels) > 2):
+            raise InputError(
+                f"Column {name!r} must hold numbers or two actions here, not {listed(labels)}."
+            )
+    else:
+        values = np.sort(pd.unique(cells))
+        most = MOST_NUMBERED_ARMS if design.treatment == "actions" else 2
+        if kind != "actions" and len(values) > (1 if kind == "amount" else most):
+            return cells, []
+        codes, labels = np.searchsorted(values, cells), [id_text(v) for v in values.tolist()]
+    if len(labels) < 2:
+        raise InputError(f"Column {name!r} is {labels[0]} in every row: there is no comparison.")
+    if len(labels) > MOST_ARMS and design.treatment != "items":
+        raise InputError(
+            f"Column {name!r} has {len(labels):,} actions, and the limit is {MOST_ARMS}. "
+            "Group them, or name another column with treatment=."
+        )
+    named = [at for at, label in enumerate(labels) if CONTROL_WORDS.fullmatch(label)]
+    control = named[0] if named else 0
+    if options.control is not None:
+        control = find_label(options.control, labels, "control")
+    order = [control, *(at for at in range(len(labels)) if at != control)]
+    return np.argsort(order).astype(float)[codes], [labels[at] for at in order]
+
+
+def find_label(wanted: object, labels: list[str], key: str) -> int:
+    spellings = [str(wanted), id_text(wanted)]
+    if isinstance(wanted, bool):
+        spellings += [str(wanted).lower(), str(int(wanted))]
+    for text in spellings:
+        if text in labels:
+            return labels.index(text)
+    raise InputError(f"{key}={wanted} is not in the table. {suggestion(str(wanted), labels)}")
+
+
+def _about_covariates(sample: Sample) -> Iterator[str]:
+    if blanks := sample.encoder.with_blanks:
+        yield (
+            f"Blanks in {listed(blanks)} are treated as a value of their own. Whatever they hide "
+            "is not adjusted for."
+        )
+    for name, columns in sample.encoder.levels.items():
+        pooled = columns[sample.covariates[name].cat.codes.to_numpy()] < 0
+        if pooled.mean() > 0.01:
+            yield (
+                f"Covariate {name!r} has too many values to model one by one: the rare ones, in "
+                f"{counted(int(pooled.sum()), 'row')}, are pooled and not adjusted for. Group "
+                "them, or use estimators=[exact]."
+            )

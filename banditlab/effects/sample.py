@@ -1,0 +1,58 @@
+"""A table's columns in their roles, checked once and held as arrays."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from banditlab.core.arrays import Floats, Ints
+from banditlab.core.features import Encoder
+
+
+@dataclass(frozen=True)
+class Sample:
+    outcome: Floats
+    treatment: Floats  # an amount, or the action's place in `arms`
+    arms: list[str]  # the control first; empty if the treatment is an amount
+    covariates: pd.DataFrame
+    instruments: pd.DataFrame
+    numbers: dict[str, Floats]  # further columns by role, such as "running"
+    groups: dict[str, pd.Categorical]  # the same for ids; those of "time" are in order
+    roles: dict[str, str]  # the column that took each role
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            outcome=self.outcome[rows],
+            treatment=self.treatment[rows],
+            covariates=self.covariates.iloc[rows],
+            instruments=self.instruments.iloc[rows],
+            numbers={role: values[rows] for role, values in self.numbers.items()},
+            groups={
+                role: ids[rows].remove_unused_categories() for role, ids in self.groups.items()
+            },
+        )
+
+    def codes(self, role: str) -> Ints:
+        return self.groups[role].codes.astype(np.intp)
+
+    @cached_property
+    def clusters(self) -> Ints | None:
+        """Codes of the independent units, if those are not the rows."""
+        return next((self.codes(role) for role in ("cluster", "unit") if role in self.groups), None)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder.fit(self.covariates)
+
+    @cached_property
+    def features(self) -> Floats:
+        """The covariates as a standardised matrix, whose columns `encoder.names` names."""
+        return self.encoder.transform(self.covariates)
