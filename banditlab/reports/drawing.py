@@ -24,6 +24,7 @@ DASHES = ("-", "--", ":", "-.")
 MARKERS = "osD^vPX"
 GREY = "#777777"
 REACH = 1.96  # standard errors in a 95% band
+NUDGE = 0.012  # of an axis, between one series' marks and the next's
 LONGEST_LABEL = 40
 WIDEST_LINEAR_RATIO = 50
 STYLE: Any = {
@@ -136,7 +137,7 @@ def draw_measure(
         part = table[table[series] == name]
         if is_numeric:
             part = part.sort_values(x)
-            places = part[x].to_numpy(float)
+            places = _nudged(part[x].to_numpy(float), settings, index - (len(looks) - 1) / 2)
         else:
             dodge = 0.5 * ((index + 0.5) / len(looks) - 0.5)
             places, look = (
@@ -157,6 +158,22 @@ def draw_measure(
     axes.set_xlabel(x)
 
 
+def _is_logarithmic(values: Sequence[float]) -> bool:
+    return min(values) > 0 and max(values) >= 10 * min(values)
+
+
+def _nudged(places: Any, settings: Sequence[float], steps: float) -> Any:
+    """Moved a little along the axis, so that error bars do not hide one another."""
+    low, high, share = min(settings), max(settings), NUDGE * steps
+    if len(settings) > MOST_MARKED:
+        return places
+    return (
+        places * (high / low) ** share
+        if _is_logarithmic(settings)
+        else places + (high - low) * share
+    )
+
+
 def _reach(table: pd.DataFrame, y: str) -> Any:
     if f"{y}_low" in table:
         ends = table[[f"{y}_low", f"{y}_high"]].to_numpy(float).T
@@ -165,7 +182,7 @@ def _reach(table: pd.DataFrame, y: str) -> Any:
 
 
 def _numeric_axis(axes: Axes, values: Sequence[float]) -> None:
-    if min(values) > 0 and max(values) >= 10 * min(values):
+    if _is_logarithmic(values):
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
     if len(values) <= 7:
