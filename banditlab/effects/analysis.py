@@ -15,6 +15,7 @@ from banditlab.effects.adjustment import Naive
 from banditlab.effects.base import ADJUSTMENT, EXPERIMENT, Design, EffectEstimator
 from banditlab.effects.catalogue import as_estimators, default_estimator, design_of
 from banditlab.effects.comparison import Comparison, Problem
+from banditlab.effects.graph import with_graph
 from banditlab.effects.nuisance import check_model
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.prior import Prior
@@ -48,9 +49,12 @@ def effect(
     table, notes = read_table(data, **options.spelling), list[str]()
     try:
         if options.graph is not None:
-            from banditlab.effects.graph import with_graph  # networkx is slow to load
-
             options, notes = with_graph(table, options)
+            if options.instruments and any(e.design is ADJUSTMENT for e in chosen[:1]):
+                raise InputError(
+                    f"By the graph the effect is not identified by adjustment, which "
+                    f"{chosen[0].name} needs. {notes[0]} Use estimators=[two_stage]."
+                )
         design = design_of(chosen, options)
         options = replace(options, randomised=design is EXPERIMENT)
         sample = read_sample(table, options, design)
@@ -135,9 +139,8 @@ def _contrast(
         warning = "The rows that decide the answer show no noise, so the interval means nothing."
         answer = estimates[lead.name] = replace(answer, warnings=(*answer.warnings, warning))
 
-    def rerun(altered: Sample, level: float = level, options: EffectOptions = options) -> Estimate:
-        arm = comparison.arm if altered.arms == sample.arms else 1
-        return _run(lead, Comparison(Problem(altered, options, level), arm), design)
+    def rerun(altered: Sample, options: EffectOptions = options) -> Estimate:
+        return _run(lead, Comparison(Problem(altered, options, level)), design)
 
     checks = [check for estimate in estimates.values() for check in estimate.checks]
     exhibits = [exhibit for estimate in estimates.values() for exhibit in estimate.exhibits]
@@ -159,9 +162,10 @@ def _contrast(
             "partially_linear, regression or double_selection first among the estimators."
         )
     if "segments" in sample.groups:
-        found.append(refuting.by_segment(sample, rerun, level))
+        found.append(refuting.by_segment(comparison, partial(_run, lead, design=design)))
     checks += [check for check, _ in found]
-    checks += refuting.negative_controls(sample, rerun)
+    pair = sample.pair(comparison.arm) if design.treatment == "actions" else sample
+    checks += refuting.negative_controls(pair, rerun)
     if options.refute and design in (ADJUSTMENT, EXPERIMENT):
         # Two folds take a quarter of the time of five, and these refits need no precision.
         quick = (
@@ -169,7 +173,7 @@ def _contrast(
             if options.folds in (1, sample.roles.get("folds"))
             else replace(options, folds=2)
         )
-        checks += refuting.refutations(sample, partial(rerun, options=quick), options.seed)
+        checks += refuting.refutations(pair, partial(rerun, options=quick), options.seed)
     tables = {e.name: e.table for e in reversed([*exhibits, *(exhibit for _, exhibit in found)])}
     is_action = sample.arms and design.treatment != "items"
     return Contrast(

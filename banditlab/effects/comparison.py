@@ -17,6 +17,7 @@ from banditlab.effects.sample import Sample
 # By default a row is trimmed if an action's chance is under 1%, or under a 25th of its share.
 LEAST_CHANCE = 0.01
 LEAST_OF_SHARE = 0.04
+MOST_SEGMENTS = 50
 LEAST_KEPT = 0.1
 LEAST_SURPRISES = 0.03
 
@@ -32,6 +33,20 @@ class Problem:
     @cached_property
     def fitter(self) -> CrossFitter:
         return CrossFitter(self.sample, self.options)
+
+    @cached_property
+    def segments(self) -> dict[str, "Problem"]:
+        """With intervals that hold together."""
+        ids, column = self.sample.groups["segments"], self.sample.roles["segments"]
+        if (count := len(ids.categories)) > MOST_SEGMENTS:
+            raise InputError(
+                f"segments={column} has {count:,} values, and the limit is {MOST_SEGMENTS}."
+            )
+        level = 1 - (1 - self.level) / count
+        return {
+            name: Problem(self.sample.take(np.flatnonzero(ids.codes == code)), self.options, level)
+            for code, name in enumerate(ids.categories)
+        }
 
     @cached_property
     def shares(self) -> Floats:

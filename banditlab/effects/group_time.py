@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats, Ints
-from banditlab.core.errors import InputError, counted
+from banditlab.core.errors import InputError, counted, listed
 from banditlab.effects.adjustment import coefficient
 from banditlab.effects.base import Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
@@ -63,6 +63,10 @@ class _Panel:
         self.seen, self.has_repeats = counts > 0, bool(counts.max() > 1)
         totals = np.bincount(cells, sample.outcome, size).reshape(self.shape)
         self.outcomes = totals / np.maximum(counts, 1)
+        # Each unit's covariates as first seen, before the treatment can have changed them.
+        self.traits = np.empty((len(first), 0))
+        if sample.features.shape[1]:
+            self.traits = sample.features[pd.Series(times).groupby(units).idxmin().to_numpy()]
         self.clusters = None
         if "cluster" in sample.groups:
             self.clusters = np.zeros(len(first), int)
@@ -79,19 +83,24 @@ class _Panel:
         return _Average(np.zeros((4, len(self.first))))
 
     def cell(self, start: int, period: int, controls: Bools) -> _Average | None:
-        """One start date's effect in one period, or None if one side has no unit seen twice."""
+        """One start date's effect in one period, or None if a side has too few units seen twice."""
         base = min(start, period) - 1
         seen = self.seen[period] & self.seen[base]
         treated, untreated = (seen & (self.first == start)) * 1.0, (seen & controls) * 1.0
-        if not (sizes := np.array([treated.sum(), untreated.sum()])).all():
+        sizes = treated.sum(), untreated.sum()
+        if not sizes[0] or sizes[1] <= 2 * self.traits.shape[1]:
             return None
         change = self.outcomes[period] - self.outcomes[base]
+        change -= untreated @ change / sizes[1]
         other = untreated * (sizes[0] / sizes[1])
-        means = treated @ change / sizes[0], other @ change / sizes[0]
-        errors, effect = (
-            treated * (change - means[0]) - other * (change - means[1]),
-            means[0] - means[1],
-        )
+        if self.traits.shape[1]:  # the controls' regression says how such units would have changed
+            traits = self.traits - untreated @ self.traits / sizes[1]
+            own = traits * untreated[:, None]
+            inverse = np.linalg.pinv(own.T @ own, 1e-10, hermitian=True)
+            change -= traits @ (inverse @ (change @ own))
+            other += own @ (inverse @ (treated @ traits))
+        effect = treated @ change / sizes[0]
+        errors = treated * (change - effect) - other * change
         sums = np.array([errors, treated, effect * treated, treated + other**2])
         return _Average(sums, effect * sizes[0], sizes[0])
 
@@ -158,12 +167,7 @@ class DiD(EffectEstimator):
         if not np.any((first > 0) & (first < len(sample.groups["time"].categories))):
             raise no_pre_period(sample)
         panel = _Panel(comparison, first)
-        if len(panel.starts) > 1 and sample.features.shape[1]:
-            raise InputError(
-                "With staggered starts did takes no covariates. Leave them out, run it within "
-                "segments=, or use estimators=[fixed_effects]."
-            )
-        if len(panel.starts) > 1:
+        if len(panel.starts) > 1 or sample.features.shape[1]:
             return self._group_time(comparison, panel)
         # With one start date fixed effects are sound, and use every earlier period.
         plain = FixedEffects().estimate(comparison)
@@ -214,9 +218,10 @@ class DiD(EffectEstimator):
                 "lack of the period before the start or of untreated units to compare with."
             )
         notes = [
-            f"Units start in {len(panel.starts)} different periods, so each start is compared with "
-            f"the units {controls.replace('_', ' ')} treated."
+            f"Starts: {listed(panel.names[at] for at in panel.starts)}. Each is compared with the "
+            f"units {controls.replace('_', ' ')} treated."
         ]
+        notes += ["Covariates are each unit's earliest values."] * bool(panel.traits.shape[1])
         notes += ["Rows of one unit and period were averaged."] * panel.has_repeats
         found = comparison.conclude(
             value,

@@ -45,7 +45,9 @@ class Prior:
         for spread in spreads:
             if_real = _log_density(effects, std_errors**2 + spread**2)[:, None] + np.log1p(-CHANCES)
             fits.append(np.logaddexp(if_none, if_real).sum(axis=0))
-        return cls(len(effects), spreads, softmax(np.array(fits)))
+        # Beforehand all spreads are equally likely, and doing nothing likelier than not. Otherwise
+        # a short history is read as many tiny real effects, and the chances come out too high.
+        return cls(len(effects), spreads, softmax(fits + np.log(np.outer(spreads, CHANCES))))
 
     @classmethod
     def read(cls, source: Any) -> Self:

@@ -11,13 +11,13 @@ from scipy.special import chdtrc
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import stream
+from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, p_value
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 from banditlab.effects.sample import Sample
 
 Rerun = Callable[[Sample], Estimate]
 MOST_ROWS = 20_000  # that a refutation refits on
-MOST_SEGMENTS = 50
 
 
 def _attempt(name: str, test: Callable[[], tuple[float, str]], meaning: str) -> Check:
@@ -118,22 +118,18 @@ def negative_controls(sample: Sample, rerun: Rerun) -> Iterator[Check]:
 
 
 def by_segment(
-    sample: Sample, rerun: Callable[[Sample, float], Estimate], level: float
+    comparison: Comparison, run: Callable[[Comparison], Estimate]
 ) -> tuple[Check, Exhibit]:
-    """The effect in each segment, with intervals that hold together."""
-    segments, column = sample.groups["segments"], sample.roles["segments"]
-    if (count := len(segments.categories)) > MOST_SEGMENTS:
-        raise InputError(
-            f"segments={column} has {count:,} values, and the limit is {MOST_SEGMENTS}. Group them."
-        )
+    """The effect in each segment, and whether they differ."""
+    column, level = comparison.sample.roles["segments"], comparison.level
     rows: list[tuple[object, ...]] = []
-    for code, name in enumerate(segments.categories):
-        own = np.flatnonzero(segments.codes == code)
+    for name, problem in comparison.problem.segments.items():
+        size = len(problem.sample)
         try:
-            found = rerun(sample.take(own), 1 - (1 - level) / count)
-            rows.append((name, len(own), found.value, found.std_error, *found.interval, ""))
+            found = run(Comparison(problem, comparison.arm))
+            rows.append((name, size, found.value, found.std_error, *found.interval, ""))
         except InputError as error:
-            rows.append((name, len(own), *[math.nan] * 4, str(error).splitlines()[0]))
+            rows.append((name, size, *[math.nan] * 4, str(error).splitlines()[0]))
     names = ["segment", "rows", "value", "std_error", "value_low", "value_high", "problem"]
     table = pd.DataFrame(rows, columns=names)
     known = table[table["std_error"] > 0]

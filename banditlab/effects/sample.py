@@ -40,6 +40,13 @@ class Sample:
             },
         )
 
+    def pair(self, arm: int) -> Self:
+        """Only the rows of one action and the control."""
+        if len(self.arms) <= 2:
+            return self
+        rows = self.take(np.flatnonzero(np.isin(self.treatment, (0, arm))))
+        return replace(rows, treatment=np.sign(rows.treatment), arms=[self.arms[0], self.arms[arm]])
+
     def codes(self, role: str) -> Ints:
         return self.groups[role].codes.astype(np.intp)
 

@@ -265,7 +265,24 @@ def test_group_time_effects_are_exact_without_noise_whatever_the_gaps():
     table["orders"] = table["city"] ** 2 + table["week"].dt.day ** 2 + 3 * table["launched"]
     result = bl.effect(table, **DID)
     assert result.value == pytest.approx(3)
-    assert "did left out" in result.warnings[-1]
+    assert any("did left out" in warning for warning in result.warnings)
+
+
+def with_growing_cities(seed):
+    table = made.rollout(80, 6, (2, 4), 0.5, seed)
+    size = np.random.default_rng(seed).normal(size=80) + 1.5 * (np.arange(80) < 40)
+    table["size"] = size[table["city"]]
+    table["orders"] += table["size"] * (table.index % 6)
+    return table
+
+
+def test_covariates_mend_trends_that_differ_with_them():
+    table = with_growing_cities(0)
+    assert bl.effect(table, **DID).interval[0] > table.attrs["effect"]
+    results = [bl.effect(with_growing_cities(seed), covariates="size", **DID) for seed in range(40)]
+    errors = np.array([(r.value - table.attrs["effect"]) / r.std_error for r in results])
+    assert abs(errors.mean()) < 0.5
+    assert 0.65 < errors.std() < 1.4
 
 
 def test_gaps_at_a_common_start_are_not_taken_for_staggered_starts():

@@ -55,6 +55,12 @@ def test_a_graph_refuses(table, graph, covariates, message):
         bl.effect(table, graph=graph, covariates=covariates)
 
 
+def test_adjustment_is_refused_where_only_an_instrument_identifies(table):
+    graph = "x0 -> treatment -> outcome; treatment <-> outcome"
+    with pytest.raises(bl.InputError, match=r"not identified by adjustment.*two_stage"):
+        bl.effect(table, graph=graph, estimators="aipw")
+
+
 def spoilt(column, value):
     return lambda t: t.assign(**{column: t[column].astype(object).where(t.index != 4, value)})
 
