@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from banditlab.effects import effect as effect
     from banditlab.estimators import estimate as estimate
     from banditlab.estimators import evaluate as evaluate
+    from banditlab.estimators import evaluate_continuous as evaluate_continuous
+    from banditlab.estimators import evaluate_slates as evaluate_slates
+    from banditlab.experiments import rank_estimators as rank_estimators
     from banditlab.experiments import study as study
     from banditlab.experiments.results import load as load
     from banditlab.learning import learn as learn
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from banditlab.logs import write_log as write_log
     from banditlab.reports.saving import save as save
     from banditlab.simulation import check_policy as check_policy
+    from banditlab.simulation import draw_log as draw_log
     from banditlab.simulation import replay as replay
     from banditlab.simulation import simulate as simulate
 
@@ -33,12 +37,16 @@ _HOMES = {
     "read_log": "logs",
     "write_log": "logs",
     "simulate": "simulation",
+    "draw_log": "simulation",
     "replay": "simulation",
     "check_policy": "simulation",
     "estimate": "estimators",
     "evaluate": "estimators",
     "learn": "learning",
     "effect": "effects",
+    "evaluate_continuous": "estimators",
+    "evaluate_slates": "estimators",
+    "rank_estimators": "experiments",
     "study": "experiments",
     "load": "experiments.results",
     "save": "reports.saving",

@@ -11,6 +11,8 @@ COMMANDS = {
     "simulate": "play policies against an environment, and compare their regret",
     "study": "measure the bias, error and coverage of estimators against a known truth",
     "evaluate": "say from a log whether another policy would have done better",
+    "slates": "estimate the value of a policy that fills slates or rankings",
+    "continuous": "estimate the value of a policy that picks a number, such as a price",
     "learn": "learn a better policy from a log, and judge it on held-out rows",
     "effect": "say what an action did, from an A/B test or from data with no propensities",
     "replay": "run learning policies on a log, as if they had been online",
@@ -43,7 +45,7 @@ def dispatch(arguments: list[str]) -> None:
     if name == "help":
         name, rest = (rest or ["--help"])[0], ["--help"]
     if name in HELP_FLAGS:
-        lines = [f"  {command:10}{summary}" for command, summary in COMMANDS.items()]
+        lines = [f"  {command:12}{summary}" for command, summary in COMMANDS.items()]
         print(_help("banditlab").replace("{commands}", "\n".join(lines)))
     elif name == "--version":
         from importlib.metadata import version

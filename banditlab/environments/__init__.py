@@ -2,6 +2,7 @@
 
 from banditlab.environments.base import Block, Environment
 from banditlab.environments.classification import Classification
+from banditlab.environments.clustered import Clustered
 from banditlab.environments.linear import (
     ActionFeatures,
     Confounded,
@@ -11,18 +12,23 @@ from banditlab.environments.linear import (
     Revenue,
 )
 from banditlab.environments.nonlinear import Nonlinear, Quadratic, Wheel
+from banditlab.environments.scenarios import Pricing, Scenario, Slates
 
 __all__ = [
     "ActionFeatures",
     "Block",
     "Classification",
+    "Clustered",
     "Confounded",
     "Drifting",
     "Environment",
     "Linear",
     "Logistic",
     "Nonlinear",
+    "Pricing",
     "Quadratic",
     "Revenue",
+    "Scenario",
+    "Slates",
     "Wheel",
 ]

@@ -90,7 +90,9 @@ class Slates(Scenario):
         rivals = {"none": 0 * above, "above": above, "all": above + above.T}[self.interaction]
         shown = appeal[:, slates]
         # An appealing rival takes clicks away, and lower slots are looked at less.
-        clicks = expit(shown - self.strength * shown @ rivals / 2) / np.sqrt(1 + np.arange(self.slots))
+        clicks = expit(shown - self.strength * shown @ rivals / 2) / np.sqrt(
+            1 + np.arange(self.slots)
+        )
         return _SlateWorld(
             contexts, slates, clicks, softmax(other / 2, axis=1), softmax(appeal, axis=1)
         )

@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError
 from banditlab.core.settings import Named
 from banditlab.estimators.terms import Terms
+from banditlab.estimators.weighing import Weighed
 
 NO_INTERVAL = (math.nan, math.nan)
 
@@ -29,53 +32,79 @@ class Estimate(NamedTuple):
     std_error: float  # NaN where there is none
     interval: tuple[float, float]
 
+    def moved_to(self, value: float) -> "Estimate":
+        """Another value with this error, and this interval stretched to hold it."""
+        low, high = self.interval
+        return Estimate(value, self.std_error, (min(low, value), max(high, value)))
+
 
 @dataclass(frozen=True)
 class Estimator(Named, ABC):
     """Subclass this as a frozen dataclass of settings, and write `scores`."""
 
     uses_model: ClassVar[bool] = True  # a reward model is fitted only if something uses it
+    setting: ClassVar[str] = "actions"  # or "slates" or "continuous"
 
     @abstractmethod
-    def scores(self, terms: Terms) -> Floats | Ratio:
-        """For a chunk of rows, per-row values whose mean is the estimate, or a `Ratio` of such."""
+    def scores(self, terms: Terms) -> Floats | Ratio | list[Ratio]:
+        """For a chunk of rows, per-row values whose mean is the estimate; or ratios to add up."""
+
+    def terms_of(self, weighed: Weighed) -> Terms:
+        """The terms to score. Override this to bring weights or a reward model of your own."""
+        return weighed.terms
 
     def tuned(self, terms: Terms) -> Self:
         """The estimator with any settings that it takes from the whole log filled in."""
         return self
 
+    def error_from(self) -> "Estimator | None":
+        """An estimator whose error and interval stand in for this one's, if its own mislead."""
+        return None
+
     def value(self, terms: Terms) -> float:
         """The estimate alone."""
-        return _combine(terms.means(self.tuned(terms)._columns))
+        return float(combine(terms.means(self.tuned(terms).columns)))
 
     def estimate(self, terms: Terms, level: float = 0.95) -> Estimate:
         """The value, its standard error by user, and the normal interval."""
+        if (other := self.error_from()) is not None:
+            return other.estimate(terms, level).moved_to(self.value(terms))
         estimator = self.tuned(terms)
-        means = terms.means(estimator._columns)
-        if math.isnan(value := _combine(means)):
+        means = terms.means(estimator.columns)
+        if math.isnan(value := float(combine(means))):
             return Estimate(math.nan, math.nan, NO_INTERVAL)
 
         def influence(chunk: Terms) -> Floats:
-            columns = estimator._columns(chunk)
-            if len(columns) == 1:
-                return columns[0] - value
-            error = (columns[0] - means[0] / means[1] * columns[1]) / means[1]
-            return error + (columns[2] - means[2]) if len(columns) > 2 else error
+            columns = estimator.columns(chunk)
+            error = columns[-1] - means[-1] if len(columns) % 2 else np.zeros(len(chunk))
+            for top in range(0, len(columns) - 1, 2):
+                ratio = means[top] / means[top + 1]
+                error += (columns[top] - ratio * columns[top + 1]) / means[top + 1]
+            return error
 
         std_error = terms.std_error(influence)
         units = len(terms) if terms.users is None else terms.units
         reach = float(stdtrit(units - 1, (1 + level) / 2)) * std_error
         return Estimate(value, std_error, (value - reach, value + reach))
 
-    def _columns(self, terms: Terms) -> tuple[Floats, ...]:
+    def columns(self, terms: Terms) -> tuple[Floats, ...]:
+        """The scores laid flat: each numerator and its denominator, then whatever is added."""
         scores = self.scores(terms)
-        columns = [c for c in scores if c is not None] if isinstance(scores, Ratio) else [scores]
+        if isinstance(scores, Ratio | list):
+            ratios = [scores] if isinstance(scores, Ratio) else scores
+            added = [ratio.plus for ratio in ratios if ratio.plus is not None]
+            columns = [c for ratio in ratios for c in (ratio.numerator, ratio.denominator)]
+            columns += [reduce(np.add, added)] if added else []
+        else:
+            columns = [scores]
         if any(np.shape(column) != (len(terms),) for column in columns):
             raise InputError(f"Estimator {self.name!r} must give one score a row.")
         return tuple(columns)
 
 
-def _combine(means: list[float]) -> float:
-    if len(means) == 1:
-        return means[0]
-    return means[0] / means[1] + sum(means[2:]) if means[1] else math.nan
+def combine(means: Sequence[float] | Floats) -> Floats:
+    """The estimate from the means of `columns`, which run along the first axis."""
+    table = np.asarray(means)
+    bottoms = table[1::2]
+    ratios = table[:-1:2] / np.where(bottoms == 0, np.nan, bottoms)
+    return np.asarray(ratios.sum(axis=0) + (table[-1] if len(table) % 2 else 0))

@@ -1,19 +1,16 @@
 """From a log and candidates to verdicts."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from banditlab.core.errors import InputError, suggestion
+from banditlab.core.errors import InputError
 from banditlab.core.parallel import Progress
-from banditlab.core.settings import refuse_repeated_names
 from banditlab.estimators import cautions
 from banditlab.estimators.base import Estimate, Estimator
-from banditlab.estimators.classic import DM, DR, IPS, SNIPS
+from banditlab.estimators.catalogue import STANDARD, Estimators, as_estimators
 from banditlab.estimators.confounding import confounded_interval
 from banditlab.estimators.diagnostics import diagnose
 from banditlab.estimators.headline import Headline, Inference
@@ -21,26 +18,13 @@ from banditlab.estimators.leakage import SEEN, find_leak
 from banditlab.estimators.preparation import EvaluateOptions, Prepared, prepare
 from banditlab.estimators.results import Evaluation, TargetResult, verdict_of
 from banditlab.estimators.segments import Segments
+from banditlab.estimators.uncertainty.distribution import reward_distribution
+from banditlab.estimators.uncertainty.intervals import settle, table_of, tuned_settings
+from banditlab.estimators.uncertainty.sequences import confidence_sequence
 from banditlab.estimators.weighing import Weighed
 from banditlab.logs import Log
 
-STANDARD = (IPS(), SNIPS(), DM(), DR())
 POWER = 0.8
-Estimators = Sequence[Estimator | str]
-
-
-def as_estimators(given: Estimators) -> tuple[Estimator, ...]:
-    """Estimators, of which the standard ones may be given by name."""
-    known = {estimator.name: estimator for estimator in (Headline(), *STANDARD)}
-    chosen = []
-    for item in [given] if isinstance(given, Estimator | str) else given:
-        if not isinstance(
-            estimator := known.get(item) if isinstance(item, str) else item, Estimator
-        ):
-            raise InputError(f"{item!r} is not an estimator. {suggestion(str(item), known)}")
-        chosen.append(estimator)
-    refuse_repeated_names(chosen, "estimators")
-    return tuple(chosen)
 
 
 def estimate(
@@ -52,7 +36,7 @@ def estimate(
     if len(prepared.candidates) > 1:
         raise InputError("estimate takes one target; evaluate compares several.")
     _, weighed = next(prepared.weighed())
-    return pd.Series({e.name: e.value(weighed.terms) for e in chosen}, name="value")
+    return pd.Series({e.name: e.value(e.terms_of(weighed)) for e in chosen}, name="value")
 
 
 def evaluate(
@@ -125,7 +109,15 @@ def _judge(
     sought = options.worthwhile_lift or abs(lift.value)
     lasting = diagnostics.unsupported * (high - low) / 2
     detectable, rows_needed = _outlook(lift, lasting, sought, level, len(terms))
-    others = {e.name: e.estimate(terms, level) for e in estimators if e != Headline()}
+    estimates = {"headline": value}
+    tuned: dict[str, dict[str, float]] = {}
+    for estimator in (e for e in estimators if e != Headline()):
+        own = estimator.terms_of(weighed)
+        estimates[estimator.name] = settle(estimator, own, level, options.intervals, options.seed)
+        tuned |= tuned_settings(estimator, estimator.tuned(own))
+    quantiles = distribution = None
+    if options.quantiles:
+        quantiles, distribution = reward_distribution(terms, options.quantiles, level)
     odds = options.confounder_odds
     return TargetResult(
         name=name,
@@ -139,9 +131,13 @@ def _judge(
         sought_lift=sought,
         rows_needed=None if blocked_by else rows_needed,
         warnings=warnings,
-        estimates=_table({"headline": value, **others}),
+        estimates=table_of(estimates, with_intervals=options.intervals is not None),
         segments=table,
         diagnostics=diagnostics,
+        tuned=tuned,
+        quantiles=quantiles,
+        distribution=distribution,
+        sequence=confidence_sequence(prepared.log, terms, level) if options.sequence else None,
         confounded_interval=confounded_interval(terms, value.interval, odds) if odds else None,
     )
 
@@ -159,10 +155,3 @@ def _outlook(
         return lasting + shrinking, None
     needed = max(rows * (shrinking / (sought - lasting)) ** 2, 1)
     return lasting + shrinking, math.ceil(float(f"{needed:.2g}"))
-
-
-def _table(estimates: dict[str, Estimate]) -> pd.DataFrame:
-    numbers = np.array([(e.value, e.std_error) for e in estimates.values()])
-    return pd.DataFrame(
-        numbers, pd.Index(list(estimates), name="estimator"), ["value", "std_error"]
-    )

@@ -1,12 +1,61 @@
 """Folds for cross-fitting: no row is predicted by a model that saw it, or saw its user."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from banditlab.core.arrays import Ints, allocate, chunks
+from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
 from banditlab.core.parallel import stream
 from banditlab.logs import Log
 
 FOLDS = 5
+BLOCK_ENDS = np.array([0.03, 0.09, 0.22, 0.5])  # shares of the log, for folds in order of time
+
+
+@dataclass(frozen=True)
+class Training:
+    """Which rows each fold's model learns from, and how much each counts."""
+
+    past_only: bool = False  # folds are blocks of time, and each sees only those before it
+    importance: Floats | None = None  # of each row
+
+    def folds(self, log: Log, seed: int) -> Ints:
+        if not self.past_only:
+            return assign_folds(log, FOLDS, seed)
+        folds = allocate(len(log), np.int8)
+        for fold, rows in enumerate(np.split(time_order(log), block_ends(len(log)))):
+            folds[rows] = fold
+        return folds
+
+    @property
+    def sees(self) -> Bools:
+        """One row a fold: the folds that its model is fitted on."""
+        return np.tri(FOLDS, k=-1, dtype=bool) if self.past_only else ~np.eye(FOLDS, dtype=bool)
+
+    def counts(self, rows: Ints) -> Floats:
+        """The importance of some rows, scaled to add up to their effective number."""
+        if self.importance is None or not (own := self.importance[rows]).any():
+            return np.ones(len(rows))
+        return np.asarray(own * own.sum() / (own @ own))
+
+
+CROSS_FITTING = Training()
+
+
+def block_ends(rows: int) -> Ints:
+    return np.asarray(np.ceil(BLOCK_ENDS * rows), int)
+
+
+def time_order(log: Log) -> Ints:
+    """The rows in the order in which they happened: by time if there is one, or else as given."""
+    if (time := log.time) is None:
+        return np.arange(len(log))
+    log.other.refuse(
+        lambda rows: time[rows] != time[rows],
+        "The time is blank",
+        "Fill it in, or take the rows in the file's order with time=false.",
+    )
+    return np.argsort(time, kind="stable")
 
 
 def assign_folds(log: Log, count: int, seed: int) -> Ints:

@@ -14,6 +14,9 @@ from banditlab.estimators.profile import Column, Profile, dependence
 from banditlab.estimators.terms import Terms
 
 Profiles = tuple[Profile, Profile, Profile]  # for the lower end, the estimate and the upper end
+POOLING_ROWS = 300  # effective rows at which the estimate goes half way to the reward model's
+CONFLICT = 2.5  # standard errors between the two, beyond which the model is soon ignored
+POOLING_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,29 @@ class Inference:
         leeway = np.nan_to_num(paired.std_error) / 2
         lift = np.clip(self._value[1].value - logged, paired.value - leeway, paired.value + leeway)
         low, high = self.corners.reward_range
-        return float(np.clip(lift, low - logged, high - logged))
+        return float(np.clip(self._pooled(float(lift)), low - logged, high - logged))
+
+    def _pooled(self, lift: float) -> float:
+        """The lift, moved toward the reward model's where few rows count and the two agree.
+
+        It never leaves the interval, which owes nothing to this.
+        """
+        direct, spread = self.terms.means(lambda t: (t.direct, (t.weight - 1) ** 2))
+        share = POOLING_ROWS * spread / (POOLING_ROWS * spread + len(self.terms))
+        ends = np.array(
+            [
+                [p[1].bound(side, POOLING_LEVEL) for side in (-1, 1)]
+                for p in (self._value, self._lift)
+            ]
+        )
+        ends[0] -= self.logged_value
+        if self.terms.reward_range is not None:
+            ends = ends.clip(*np.subtract(self.terms.reward_range, self.logged_value))
+        error, gap = float(np.diff(ends).min()) / 4, direct - self.logged_value - lift
+        if not 0 < error < np.inf or abs(gap) > 100 * error:
+            return lift
+        moved = lift + share * gap / (1 + (gap / (CONFLICT * error)) ** 4)
+        return float(np.clip(moved, min(ends[:, 0].max(), lift), max(ends[:, 1].min(), lift)))
 
     def weight_misfit(self) -> float:
         """A chi-square statistic, with one degree of freedom, against weights that average one."""

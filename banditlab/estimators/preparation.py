@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class EvaluateOptions(Settings):
     segments: str | None = None
     level: Annotated[float, Range(0.5, 0.9999)] = 0.95
     worthwhile_lift: Annotated[float, Range(0, above=True)] | None = None
+    intervals: Literal["normal", "bootstrap"] | None = None  # for each estimator
+    quantiles: tuple[Annotated[float, Range(0.001, 0.999)], ...] = ()  # of the target's reward
+    sequence: bool = False  # intervals that hold at every moment of the log
     estimate_propensity: bool = False
     confounder_odds: Annotated[float, Range(1)] | None = None
     trained_until: Any = None
@@ -101,9 +104,8 @@ def prepare(log: Log, target: Any, options: EvaluateOptions, *, use_model: bool)
         )
 
     model = make_reward_model(reward_model, scored, options.seed) if use_model else NoModel()
-    return Prepared(
-        Weigher(scored, model), {name: candidates[name] for name in targets}, notes, log
-    )
+    weigher = Weigher(scored, model, reward_model, options.seed)
+    return Prepared(weigher, {name: candidates[name] for name in targets}, notes, log)
 
 
 def _refuse_overflow(log: Log) -> None:

@@ -33,6 +33,10 @@ class TargetResult:
     estimates: pd.DataFrame = field(repr=False)  # one row an estimator: value, std_error
     segments: pd.DataFrame | None = field(repr=False)
     diagnostics: Diagnostics = field(repr=False)
+    tuned: dict[str, dict[str, float]]  # the settings that estimators took from the log
+    quantiles: pd.DataFrame | None = field(repr=False)  # with CVaR, one row a share
+    distribution: pd.DataFrame | None = field(repr=False)  # the share of rewards up to each size
+    sequence: pd.DataFrame | None = field(repr=False)  # one row a look
     confounded_interval: tuple[float, float] | None = None  # of the value, given `confounder_odds`
 
 
@@ -98,6 +102,18 @@ class Evaluation:
     @property
     def segments(self) -> pd.DataFrame | None:
         return self.leader.segments
+
+    @property
+    def quantiles(self) -> pd.DataFrame | None:
+        return self.leader.quantiles
+
+    @property
+    def distribution(self) -> pd.DataFrame | None:
+        return self.leader.distribution
+
+    @property
+    def sequence(self) -> pd.DataFrame | None:
+        return self.leader.sequence
 
     @property
     def summary(self) -> pd.DataFrame:

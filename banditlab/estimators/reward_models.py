@@ -11,7 +11,7 @@ import pandas as pd
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, listed, suggestion
 from banditlab.estimators.chances import Certain, Chances
-from banditlab.estimators.folds import FOLDS, assign_folds
+from banditlab.estimators.folds import CROSS_FITTING, FOLDS, Training
 from banditlab.estimators.ridge import MOST_FIT_CELLS, MOST_FIT_ROWS, RidgeModel, expected_features
 from banditlab.estimators.tables import by_action, from_array, lined_up
 from banditlab.logs import Log
@@ -70,19 +70,29 @@ class ScikitLearnModel:
 
     is_linear: ClassVar[bool] = False
 
-    def __init__(self, estimator: Any, features: LogFeatures, folds: Ints, seed: int) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        features: LogFeatures,
+        folds: Ints,
+        seed: int,
+        training: Training = CROSS_FITTING,
+    ) -> None:
         self._features, self._folds = features, folds
         log, problem = features.log, features.problem
         self.width = 1 + problem.features + problem.action_features
         rows = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // self.width))
         actions, fold, rewards = log.action.codes[rows].astype(int), folds[rows], log.reward[rows]
         inputs = self._inputs(rows, features.contexts(rows), actions)
-        self._means = [rewards[fold != f].sum() / max((fold != f).sum(), 1) for f in range(FOLDS)]
+        counts = training.counts(rows)
+        trains = training.sees[:, fold] & (counts > 0)
+        self._means = [rewards[seen].sum() / max(seen.sum(), 1) for seen in trains]
         self._fitted = {}
         for action, own in _grouped(actions):
             for held_out in range(FOLDS):
-                if len(train := own[fold[own] != held_out]) >= FEWEST_FIT_ROWS:
-                    predict = _fit_copy(estimator, inputs[train], rewards[train], seed)
+                if len(train := own[trains[held_out, own]]) >= FEWEST_FIT_ROWS:
+                    extra = {} if training.importance is None else {"sample_weight": counts[train]}
+                    predict = fit_copy(estimator, inputs[train], rewards[train], seed, **extra)
                     self._fitted[action * FOLDS + held_out] = predict
 
     def on(self, rows: slice) -> Callable[[Chances], Floats]:
@@ -123,8 +133,8 @@ def seeded_copy(estimator: Any, seed: int) -> Any:
     return model.set_params(**dict.fromkeys(unset, seed % 2**32))
 
 
-def _fit_copy(
-    estimator: Any, inputs: Floats, rewards: Floats, seed: int
+def fit_copy(
+    estimator: Any, inputs: Floats, rewards: Floats, seed: int, **extra: Floats
 ) -> Callable[[Floats], Any]:
     from sklearn.base import is_classifier
 
@@ -132,13 +142,13 @@ def _fit_copy(
     try:
         model = seeded_copy(estimator, seed)
         if not is_classifier(model):
-            model.fit(inputs, rewards)
+            model.fit(inputs, rewards, **extra)
             return lambda rows: np.ravel(model.predict(rows))
         levels, classes = np.unique(rewards, return_inverse=True)
         if len(levels) == 1:
             return lambda rows: levels[0]
         if len(levels) <= MOST_CLASSES and hasattr(model, "predict_proba"):
-            model.fit(inputs, classes)
+            model.fit(inputs, classes, **extra)
             return lambda rows: model.predict_proba(rows) @ levels
     except (TypeError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
@@ -149,7 +159,9 @@ def _fit_copy(
     )
 
 
-def make_reward_model(given: Any, log: Log, seed: int) -> RewardModel:
+def make_reward_model(
+    given: Any, log: Log, seed: int, training: Training = CROSS_FITTING
+) -> RewardModel:
     """`given` is a name, a scikit-learn estimator, predictions, or their columns as "prefix_*"."""
     if isinstance(given, str) and given.endswith("*"):
         columns = log.other.with_prefix(given[:-1])
@@ -163,11 +175,11 @@ def make_reward_model(given: Any, log: Log, seed: int) -> RewardModel:
     if not isinstance(given, str) and not hasattr(given, "fit"):
         table, ids = from_array(log, given, "reward_model")
         return _complete(log, ids, table, "reward_model")
-    features, folds = LogFeatures(log), assign_folds(log, FOLDS, seed)
+    features, folds = LogFeatures(log), training.folds(log, seed)
     if given in ("ridge", "action_means"):
-        return RidgeModel(features, folds, use_context=given == "ridge")
+        return RidgeModel(features, folds, training, use_context=given == "ridge")
     return ScikitLearnModel(
-        named_model(given) if isinstance(given, str) else given, features, folds, seed
+        named_model(given) if isinstance(given, str) else given, features, folds, seed, training
     )
 
 

@@ -11,9 +11,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from banditlab.core.arrays import Floats, Ints
+from banditlab.core.arrays import CHUNK_CELLS, Bools, Floats, Ints
 from banditlab.estimators.chances import Certain, Chances
-from banditlab.estimators.folds import FOLDS
+from banditlab.estimators.folds import CROSS_FITTING, FOLDS, Training
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 
 MOST_FIT_ROWS = 1_000_000
@@ -28,7 +28,14 @@ class RidgeModel:
 
     is_linear: ClassVar[bool] = True
 
-    def __init__(self, features: LogFeatures, folds: Ints, *, use_context: bool = True) -> None:
+    def __init__(
+        self,
+        features: LogFeatures,
+        folds: Ints,
+        training: Training = CROSS_FITTING,
+        *,
+        use_context: bool = True,
+    ) -> None:
         self._features, self._folds = features, folds
         log, problem = features.log, features.problem
         self._context_width = problem.features if use_context else 0
@@ -43,20 +50,26 @@ class RidgeModel:
 
         rows = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // shared))
         actions, fold, rewards = log.action.codes[rows].astype(int), folds[rows], log.reward[rows]
-        design = self._design(
-            rows, self._contexts(rows), Certain(len(rows), problem.actions, actions)
-        )
-        trains = fold != np.arange(FOLDS)[:, None]
-        self._levels = trains @ rewards / np.maximum(trains.sum(axis=1), 1)
+        is_whole = len(rows) == len(log)
+        contexts = self._contexts(slice(0, len(log)) if is_whole else rows)
+        self._kept = contexts if is_whole and contexts.size <= CHUNK_CELLS else None
+        design = self._design(rows, contexts, Certain(len(rows), problem.actions, actions))
+        sees, counts = training.sees, training.counts(rows)
+        trains, sizes = sees[:, fold], sees @ np.bincount(fold, counts, FOLDS).astype(float)
+        self._levels = sees @ np.bincount(fold, counts * rewards, FOLDS) / sizes.clip(1e-300)
         left = (rewards - self._levels[:, None]) * trains
-        self._shared = _fit(design, left, np.zeros(len(rows), int), 1, fold)[:, 0]
+        if training.importance is not None:
+            design, left = design * np.sqrt(counts)[:, None], left * np.sqrt(counts)
+        folding = fold, sees, sizes
+        self._shared = fit_ridges(design, left, np.zeros(len(rows), int), 1, folding)[:, 0]
         left -= self._shared @ design.T * trains
-        own = _fit(design[:, : self._own_width], left, actions, problem.actions, fold)
+        own = fit_ridges(design[:, : self._own_width], left, actions, problem.actions, folding)
         self._own = own.swapaxes(0, 1).reshape(problem.actions, -1)
 
     def on(self, rows: slice) -> Callable[[Chances], Floats]:
         numbers, fold = np.arange(rows.start, rows.stop), self._folds[rows]
-        contexts, local = self._contexts(rows), np.arange(len(numbers))
+        contexts = self._contexts(rows) if self._kept is None else self._kept[rows]
+        local = np.arange(len(numbers))
 
         def expect(chances: Chances) -> Floats:
             design = self._design(numbers, contexts, chances)
@@ -92,9 +105,14 @@ def expected_features(features: LogFeatures, rows: Ints, chances: Chances) -> Fl
     return np.column_stack([fixed, np.add.reduceat(changing * shares[:, None], starts)])
 
 
-def _fit(design: Floats, targets: Floats, groups: Ints, count: int, fold: Ints) -> Floats:
-    """Coefficients for each fold and group. A fold's row of `targets` is zero on its own rows."""
-    width = design.shape[1]
+def fit_ridges(
+    design: Floats, targets: Floats, groups: Ints, count: int, folding: tuple[Ints, Bools, Floats]
+) -> Floats:
+    """Coefficients for each fold and group. A fold's `targets` are zero on rows it may not see.
+
+    `folding` is each row's fold, the folds that each fold sees, and how many rows those hold.
+    """
+    width, (fold, sees, sizes) = design.shape[1], folding
     grams, moments = np.zeros((count, FOLDS, width, width)), np.zeros((count, FOLDS, width))
     cells = groups * FOLDS + fold
     order = np.argsort(cells.astype(np.min_scalar_type(count * FOLDS)), kind="stable")
@@ -103,21 +121,20 @@ def _fit(design: Floats, targets: Floats, groups: Ints, count: int, fold: Ints) 
         group, held_out = divmod(cells[rows[0]], FOLDS)
         part = design[rows]
         grams[group, held_out] = part.T @ part
-        moments[group] += targets[:, rows] @ part
-    coefficients, whole = np.zeros((FOLDS, count, width)), grams.sum(axis=1)
+        moments[group] += targets.take(rows, axis=1) @ part
+    coefficients = np.zeros((FOLDS, count, width))
     for held_out, target in enumerate(targets):
         if (squares := target @ target) > 0:
-            values, vectors = np.linalg.eigh(whole - grams[:, held_out])
+            values, vectors = np.linalg.eigh(grams[:, sees[held_out]].sum(axis=1))
             rotated = np.einsum("gij,gi->gj", vectors, moments[:, held_out])
-            rows_used = int(np.count_nonzero(fold != held_out))
             penalty = _likeliest_penalty(
-                values.clip(0).ravel(), rotated.ravel(), squares, rows_used
+                values.clip(0).ravel(), rotated.ravel(), squares, sizes[held_out]
             )
             coefficients[held_out] = np.einsum("gij,gj->gi", vectors, rotated / (values + penalty))
     return coefficients
 
 
-def _likeliest_penalty(values: Floats, rotated: Floats, squares: float, rows: int) -> float:
+def _likeliest_penalty(values: Floats, rotated: Floats, squares: float, rows: float) -> float:
     penalties = PENALTIES[:, None]
     unexplained = (squares - (rotated**2 / (values + penalties)).sum(axis=1)).clip(1e-12 * squares)
     deviance = rows * np.log(unexplained) + np.log1p(values / penalties).sum(axis=1)

@@ -1,8 +1,9 @@
 """One pass over a log that turns a candidate into the terms that estimators take."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from banditlab.core.errors import InputError, counted
 from banditlab.core.parallel import Progress
 from banditlab.estimators.candidates import Candidate
 from banditlab.estimators.chances import Certain, Chances, pick
-from banditlab.estimators.reward_models import RewardModel
+from banditlab.estimators.folds import Training
+from banditlab.estimators.reward_models import RewardModel, make_reward_model
 from banditlab.estimators.terms import Terms
 from banditlab.logs import Log
 
@@ -26,6 +28,31 @@ class Weighed:
     terms: Terms
     target_shares: Floats  # of each action
     never_logged: Ints  # the actions that the target uses and the log never shows
+    weigher: "Weigher"
+    candidate: Candidate
+
+    @property
+    def log(self) -> Log:
+        return self.weigher.log
+
+    def expected_squares(self) -> Floats | None:
+        """Each row's squared weight, averaged over the logger's actions, if those are known."""
+        if (matrix := self.log.logging_probabilities) is None:
+            return None
+        expected = allocate(len(self.log))
+        for rows in chunks(len(expected), self.candidate.width):
+            chances = self.candidate.chances(rows)
+            owners, actions, target = chances.entries
+            # An action that would not come once in the whole log counts as if it came once.
+            logging = pick(matrix[rows], owners, actions).clip(1 / len(expected))
+            expected[rows] = chances.total(target / logging)
+        return expected
+
+    def refitted(self, training: Training) -> Terms:
+        """The terms under the same kind of reward model, trained another way."""
+        weigher = self.weigher
+        model = make_reward_model(weigher.recipe, weigher.log, weigher.seed, training)
+        return replace(weigher, model=model).weigh(self.candidate).terms
 
 
 @dataclass(frozen=True)
@@ -34,6 +61,8 @@ class Weigher:
 
     log: Log
     model: RewardModel
+    recipe: Any = "ridge"  # what the model was made from, for estimators that fit their own
+    seed: int = 0
 
     @property
     def propensity(self) -> Floats:
@@ -121,7 +150,7 @@ class Weigher:
             reward_range=log.reward_range,
         )
         never_logged = np.flatnonzero((self.action_counts == 0) & (shares > 0))
-        return Weighed(terms, shares / size, never_logged)
+        return Weighed(terms, shares / size, never_logged, self, candidate)
 
     def _gaps(self, chances: Chances, rows: slice, absent: Bools | None, heavy: Floats) -> Bools:
         """Which of the target's entries the logger could not have chosen.

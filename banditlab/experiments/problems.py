@@ -28,7 +28,9 @@ def _policy(rng: Generator, truth: Floats, other: Floats, skill: float, epsilon:
     """Greedy or softmax on scores whose correlation with the truth is `skill`."""
     scores = skill * truth + math.sqrt(1 - skill**2) * other
     sharpness = 1e6 if rng.random() < 0.5 else _log_uniform(rng, 0.5, 5)
-    return np.asarray((1 - epsilon) * softmax(sharpness * scores, axis=1) + epsilon / truth.shape[1])
+    return np.asarray(
+        (1 - epsilon) * softmax(sharpness * scores, axis=1) + epsilon / truth.shape[1]
+    )
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """How estimators fare on many logs from a world whose truth is known."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
 from itertools import chain
 from typing import Annotated, Any, Literal
 
@@ -14,16 +14,21 @@ from banditlab.core.compiled import is_compiled
 from banditlab.core.display import as_html
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
-from banditlab.core.settings import Natural, Range, Replications, Settings, checked
+from banditlab.core.settings import (
+    Natural,
+    Range,
+    Replications,
+    Settings,
+    checked,
+    refuse_repeated_names,
+)
 from banditlab.core.statistics import std_error_of_mean
-from banditlab.environments import Environment
-from banditlab.estimators import Estimator, Headline
-from banditlab.estimators.candidates import Candidate
-from banditlab.estimators.chances import Dense
-from banditlab.estimators.evaluation import STANDARD, Estimators, as_estimators
-from banditlab.estimators.reward_models import NoModel, make_reward_model
-from banditlab.estimators.weighing import Weigher
+from banditlab.environments import Environment, Scenario, Slates
+from banditlab.estimators import Estimator, Headline, PseudoInverse, Terms
+from banditlab.estimators.catalogue import CATALOGUE, STANDARD, Estimators, as_estimators
+from banditlab.estimators.uncertainty.intervals import settle
 from banditlab.experiments.accuracy import accuracy
+from banditlab.experiments.trials import taking_turns, terms_on_log, terms_on_table
 from banditlab.logs import Log
 from banditlab.policies import Policy, Problem
 from banditlab.simulation.player import Player
@@ -32,7 +37,9 @@ from banditlab.simulation.rounds import Rounds, draw_rounds, problem_of
 
 WORLD, LOGGER_TRAINING, TARGET_TRAINING, TRUTH, LOGS = range(5)  # the random streams
 TRUTH_ROUNDS = 200_000, 5_000_000  # the fewest and the most
+FEWEST_TO_REUSE = 100  # logs, whose own rounds then give the truth: each is a small part of it
 EVERY_STANDARD = (Headline(), *STANDARD)
+FOR_ANY_WORLD = ("rows", "replications", "reward_model", "intervals", "level", "seed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +54,22 @@ class StudyOptions(Settings):
     reward_model: Any = "ridge"  # as in `evaluate`, or "truth"
     propensities: Literal["logged", "marginal"] = "logged"  # "marginal" ignores the context
     level: Annotated[float, Range(0.5, 0.9999)] = 0.95
+    intervals: Literal["normal", "bootstrap"] = "normal"  # of all estimators but the headline
     seed: Natural = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.rows:
+            raise InputError("rows is empty: give at least one log size.")
+
+    @property
+    def sizes(self) -> list[int]:
+        return sorted(set(self.rows))
+
+    def refuse_all_but(self, known: Sequence[str], worlds: str) -> None:
+        for option in fields(self):
+            if option.name not in known and getattr(self, option.name) != option.default:
+                raise InputError(f"{worlds} bring their own policies, and take no {option.name}=.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,10 +101,10 @@ class Study:
 @dataclass(frozen=True)
 class _Bench:
     environment: Environment
-    logger: Policy
-    target: Policy
     estimators: tuple[Estimator, ...]
     options: StudyOptions
+    # The target's expected reward, summed over the rounds of each log, by replication and size.
+    earned: dict[tuple[int, int], float] = field(default_factory=dict)
 
     def draw(self, rng: Generator, count: int) -> Iterator[Rounds]:
         return draw_rounds(self.environment, stream(self.options.seed, WORLD), rng, count)
@@ -100,8 +122,17 @@ class _Bench:
         return player
 
     def true_value(self, target: Player, n_jobs: int | None) -> tuple[float, float]:
-        """The target's expected reward on fresh rounds, and that figure's standard error."""
-        options, parts = self.options, 16
+        """The target's expected reward, and that figure's standard error."""
+        options, parts, each = self.options, 16, sum(self.options.sizes)
+        if (
+            options.replications >= FEWEST_TO_REUSE
+            and options.replications * each >= TRUTH_ROUNDS[0]
+        ):
+            totals = np.reshape(
+                [self.earned[key] for key in sorted(self.earned)], (options.replications, -1)
+            )
+            means = totals.sum(axis=1) / each
+            return float(means.mean()), float(std_error_of_mean(means))
         wanted = max(options.rows) * min(options.replications, 100)
         rounds = int(np.clip(wanted, *TRUTH_ROUNDS)) // parts
 
@@ -117,33 +148,34 @@ class _Bench:
         means = np.array(spread_jobs(part, parts, n_jobs, None))
         return float(means.mean()), float(std_error_of_mean(means))
 
-    def try_log(self, logger: Player, target: Player, rows: int, replication: int) -> list[Any]:
+    def terms(
+        self, loggers: list[Player], target: Player, rows: int, replication: int
+    ) -> list[Terms]:
+        """Each estimator's terms on a fresh log."""
         options = self.options
         world_rng, policy_rng = stream(options.seed, LOGS, rows, replication).spawn(2)
         blocks = list(self.draw(world_rng, rows))
-        log = record_log(
-            self.environment, logger, blocks, rows, policy_rng, learning=options.adaptive
-        )
+        logs = [
+            record_log(
+                self.environment, logger.copy(), blocks, rows, policy_rng, learning=options.adaptive
+            )
+            for logger in loggers
+        ]
+        log = logs[0] if len(logs) == 1 else taking_turns(logs, [one.name for one in loggers])
         if options.propensities == "marginal":
             log = _with_marginal_propensities(log)
-        chances = np.concatenate([target.survey(block.offers) for block in blocks])
-        actions = self.problem.actions
-        candidate = Candidate(
-            lambda part: Dense(part.stop - part.start, actions, chances[part]), actions
+        player = target.copy()
+        surveys = [player.survey(block.offers) for block in blocks]
+        self.earned[replication, rows] = sum(
+            float(np.vdot(own, block.payoffs.means))
+            for own, block in zip(surveys, blocks, strict=True)
         )
         given = options.reward_model
         if isinstance(given, str) and given == "truth":
             given = pd.DataFrame(
                 np.concatenate([b.payoffs.means for b in blocks]), columns=log.actions
             )
-        use_model = any(estimator.uses_model for estimator in self.estimators)
-        model = make_reward_model(given, log, replication) if use_model else NoModel()
-        terms = Weigher(log, model).weigh(candidate).terms
-        estimates = [estimator.estimate(terms, options.level) for estimator in self.estimators]
-        return [
-            (estimator.name, rows, replication, found.value, found.std_error, *found.interval)
-            for estimator, found in zip(self.estimators, estimates, strict=True)
-        ]
+        return terms_on_log(log, np.concatenate(surveys), self.estimators, given, replication)
 
 
 def _with_marginal_propensities(log: Log) -> Log:
@@ -152,42 +184,86 @@ def _with_marginal_propensities(log: Log) -> Log:
 
 
 def study(
-    environment: Environment,
-    logger: Policy,
-    target: Policy,
+    environment: Environment | Scenario,
+    logger: Policy | Sequence[Policy] | None = None,
+    target: Policy | None = None,
     *,
-    estimators: Estimators = EVERY_STANDARD,
+    estimators: Estimators | None = None,
     n_jobs: int | None = None,
     progress: Progress | None = None,
     **keywords: Any,
 ) -> Study:
     """Estimate `target`'s value from logs that `logger` writes, and compare with the truth.
 
-    All logs come from one draw of the environment. `keywords` are those of `StudyOptions`.
+    All logs come from one draw of the environment. Several loggers take turns, and a scenario
+    brings its own logger and target. `keywords` are those of `StudyOptions`.
     """
     options = StudyOptions.from_keywords(keywords)
+    if isinstance(environment, Scenario):
+        if logger is not None or target is not None:
+            raise InputError("This environment has a logger and a target of its own: give neither.")
+        return _study_scenario(environment, estimators, options, n_jobs, progress)
     checked("environment", environment, Environment)
-    checked("logger", logger, Policy)
-    checked("target", target, Policy)
-    if not (sizes := sorted(set(options.rows))):
-        raise InputError("rows is empty: give at least one log size.")
-    bench = _Bench(environment.for_study(), logger, target, as_estimators(estimators), options)
+    several = logger if isinstance(logger, list | tuple) else [logger]
+    loggers = [checked("logger", policy, Policy) for policy in several]
+    target_policy = checked("target", target, Policy)
+    refuse_repeated_names(loggers, "loggers")
+    if len(loggers) > 1 and options.adaptive:
+        raise InputError("Several loggers are each frozen, so they cannot have adaptive=true.")
+    chosen = as_estimators(EVERY_STANDARD if estimators is None else estimators)
+    bench = _Bench(environment.for_study(), chosen, options)
     with one_blas_thread():
         training = 0 if options.adaptive else options.logger_training
-        frozen_logger = bench.train(logger, training, LOGGER_TRAINING)
-        frozen_target = bench.train(target, options.target_training, TARGET_TRAINING)
-    if not is_compiled((frozen_logger.learner, frozen_target.learner)):
+        frozen = [bench.train(policy, training, LOGGER_TRAINING) for policy in loggers]
+        frozen_target = bench.train(target_policy, options.target_training, TARGET_TRAINING)
+    if not is_compiled(tuple(player.learner for player in (*frozen, frozen_target))):
         n_jobs = 1
+    table = _replicate(
+        partial(bench.terms, frozen, frozen_target), chosen, options, n_jobs, progress
+    )
+    return Study(*bench.true_value(frozen_target, n_jobs), options.level, table)
 
-    def replicate(replication: int, advance: Advance) -> list[Any]:
-        records, player = [], frozen_target.copy()
-        for rows in sizes:
-            records += bench.try_log(frozen_logger.copy(), player, rows, replication)
-            advance(rows / sum(sizes))
+
+def _study_scenario(
+    scenario: Scenario,
+    estimators: Estimators | None,
+    options: StudyOptions,
+    n_jobs: int | None,
+    progress: Progress | None,
+) -> Study:
+    options.refuse_all_but(FOR_ANY_WORLD, "Slates and prices")
+    fitting = [e for e in CATALOGUE.values() if e.setting == scenario.setting]
+    if isinstance(scenario, Slates) and not scenario.repeats:
+        fitting.remove(PseudoInverse())
+    chosen = as_estimators(fitting if estimators is None else estimators, scenario.setting)
+
+    def terms(rows: int, replication: int) -> list[Terms]:
+        table = scenario.table(rows, options.seed, replication)
+        return terms_on_table(scenario, table, chosen, options.reward_model, replication)
+
+    table = _replicate(terms, chosen, options, n_jobs, progress)
+    return Study(scenario.true_value(options.seed), 0.0, options.level, table)
+
+
+def _replicate(
+    terms: Callable[[int, int], list[Terms]],
+    estimators: tuple[Estimator, ...],
+    options: StudyOptions,
+    n_jobs: int | None,
+    progress: Progress | None,
+) -> pd.DataFrame:
+    """One row a log and estimator. `terms` draws the log of a given size and number."""
+
+    def job(replication: int, advance: Advance) -> list[Any]:
+        records = []
+        for rows in options.sizes:
+            for estimator, own in zip(estimators, terms(rows, replication), strict=True):
+                found = settle(estimator, own, options.level, options.intervals, replication)
+                records.append((estimator.name, rows, replication, *found[:2], *found.interval))
+            advance(rows / sum(options.sizes))
         return records
 
-    records = chain.from_iterable(spread_jobs(replicate, options.replications, n_jobs, progress))
+    records = chain.from_iterable(spread_jobs(job, options.replications, n_jobs, progress))
     columns = ["estimator", "rows", "replication", "value", "std_error", "low", "high"]
-    order = {estimator.name: index for index, estimator in enumerate(bench.estimators)}
-    table = pd.DataFrame(sorted(records, key=lambda r: (order[r[0]], *r[1:3])), columns=columns)
-    return Study(*bench.true_value(frozen_target, n_jobs), options.level, table)
+    order = {estimator.name: index for index, estimator in enumerate(estimators)}
+    return pd.DataFrame(sorted(records, key=lambda r: (order[r[0]], *r[1:3])), columns=columns)

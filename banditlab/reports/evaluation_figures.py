@@ -40,6 +40,7 @@ def draw_answer(figure: Figure, result: Evaluation) -> None:
 
     value, reach = leader.estimates["value"], REACH * leader.estimates["std_error"]
     table = pd.DataFrame({"value": value, "value_low": value - reach, "value_high": value + reach})
+    table.update(leader.estimates)  # any intervals that were asked for
     table.loc["headline", ["value_low", "value_high"]] = leader.interval
     draw_intervals(right, table, "value", [COLOURS[0], *[COLOURS[5]] * (len(table) - 1)])
     right.axvline(result.logged_value, color="black", lw=1)

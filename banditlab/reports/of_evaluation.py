@@ -9,6 +9,7 @@ import pandas as pd
 
 from banditlab.core.errors import counted, listed
 from banditlab.estimators import Evaluation, TargetResult
+from banditlab.reports import evaluation_extras as extras
 from banditlab.reports import evaluation_figures as figures
 from banditlab.reports.document import Report, Section, number, shown, with_error, with_interval
 
@@ -19,7 +20,16 @@ ESTIMATORS = {
     "snips": "Weights alone, rescaled to average one.",
     "dm": "The reward model alone. Its error is mostly bias, so none is stated.",
     "dr": "The reward model, corrected by the weights.",
+    "sndr": "As dr, with the weights rescaled to average one.",
+    "optimal_baseline_ips": "Weights alone, on the reward less a constant.",
+    "mrdr": "As dr, with the model fitted hardest on heavy rows.",
+    "adaptive_dr": "As dr, for a logger that was still learning.",
+    "plain_average": "No propensities. Biased unless the logger was uniform.",
 }
+SHRUNK = ("clipped_", "switch_", "shrinkage_", "subgaussian_")
+SHRUNK_MEANING = (
+    "Large weights are cut down. A setting that you fix brings a bias that is not shown."
+)
 
 
 def report_evaluation(result: Evaluation) -> Report:
@@ -28,6 +38,10 @@ def report_evaluation(result: Evaluation) -> Report:
     tables = {"summary": summary.assign(logged_value=result.logged_value), "estimates": estimates}
     if result.segment_column:
         tables["segments"] = _stacked({name: t.segments for name, t in result.targets.items()})
+    for stem in extras.TABLES:
+        if getattr(result, stem) is not None:
+            stacked = _stacked({name: getattr(t, stem) for name, t in result.targets.items()})
+            tables[stem] = stacked.drop(columns="level_1", errors="ignore")
     several = len(result.targets) > 1
     return Report(
         title=_verdict(result),
@@ -74,6 +88,7 @@ def _lines(result: Evaluation) -> Iterator[str]:
         yield _outlook(leader)
     if len(result.targets) > 1:
         yield "Each interval is widened so that they all hold together."
+    yield from extras.extra_lines(leader)
     if (segments := leader.segments) is not None:
         for row in _shown_lifts(segments.reset_index(), "segment").to_dict("records"):
             yield f"{result.segment_column} {row['segment']}: {row['verdict']}, {row['lift']}"
@@ -94,6 +109,7 @@ def _outlook(target: TargetResult) -> str:
 
 def _notes(result: Evaluation) -> Iterator[str]:
     yield from result.notes
+    yield from extras.tuning_notes(result.leader.tuned)
     if result.reward_is_cost:
         yield "Rewards are minus the costs, so better means cheaper."
     yield f"Context: {listed(result.context) or 'none (name columns with context=[...])'}."
@@ -111,6 +127,10 @@ def _shown_lifts(table: pd.DataFrame, label: str) -> pd.DataFrame:
 def _shown_estimates(target: TargetResult) -> pd.DataFrame:
     table = target.estimates
     values = list(map(with_error, table["value"], table["std_error"]))
+    if "value_low" in table:
+        texts = shown(table.reset_index(), ["estimator"], ["value"])
+        values = [text.removesuffix(" [n/a, n/a]") for text in texts["value"]]
+        return pd.DataFrame({"estimator": table.index, "value [interval]": values})
     values[0] = with_interval(target.value, target.interval)  # the headline's is lopsided
     return pd.DataFrame({"estimator": table.index, "value ± standard error": values})
 
@@ -118,7 +138,10 @@ def _shown_estimates(target: TargetResult) -> pd.DataFrame:
 def _sections(result: Evaluation) -> Iterator[Section]:
     leader, found = result.leader, result.leader.diagnostics
     of = f" ({leader.name})" if len(result.targets) > 1 else ""
-    meanings = [ESTIMATORS.get(name, "") for name in leader.estimates.index]
+    meanings = [
+        ESTIMATORS.get(name, SHRUNK_MEANING * name.startswith(SHRUNK))
+        for name in leader.estimates.index
+    ]
     yield Section(
         "The answer, and the estimators side by side",
         "The lift is how much more reward the target would have earned a row than the logging "
@@ -128,6 +151,7 @@ def _sections(result: Evaluation) -> Iterator[Section]:
         _shown_estimates(leader).assign(**{"what it uses": meanings}),
         ("estimates", partial(figures.draw_answer, result=result)),
     )
+    yield from extras.extra_sections(leader, of)
     if leader.segments is not None:
         yield Section(
             f"The lift by {result.segment_column}{of}",
@@ -161,6 +185,7 @@ def _as_json(result: Evaluation) -> dict[str, Any]:
     targets = {
         name: {key: getattr(target, key) for key in (*plain, *outlook)}
         | {"estimates": target.estimates.to_dict("index")}
+        | extras.extra_json(target)
         | {"diagnostics": {key: getattr(target.diagnostics, key) for key in checks}}
         | ({} if target.segments is None else {"segments": target.segments.to_dict("index")})
         for name, target in result.targets.items()

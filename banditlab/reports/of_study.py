@@ -37,8 +37,8 @@ def report_study(study: Study) -> Report:
                 "Bias, error and coverage",
                 "Bias is an estimator's mean error, and RMSE its typical error. Coverage is how "
                 f"often its {study.level:.0%} interval holds the true value: empirical likelihood "
-                "for the headline, the normal interval for the others, and none for the direct "
-                "method. Bars are 95% Monte Carlo intervals.",
+                "for the headline, the normal or bootstrap one for the others, and none for the "
+                "direct method. Bars are 95% Monte Carlo intervals.",
                 figure=("bias", lambda figure: draw_accuracy(figure, curves, study.level)),
             )
         ],

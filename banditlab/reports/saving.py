@@ -8,16 +8,18 @@ from typing import Any
 from banditlab.core.errors import InputError
 from banditlab.core.paths import user_path
 from banditlab.effects import Effect
-from banditlab.estimators import Evaluation
-from banditlab.experiments import Study
+from banditlab.estimators import Appraisal, Evaluation
+from banditlab.experiments import Ranking, Study
 from banditlab.learning import Heterogeneity, Learning
 from banditlab.reports.document import Report
 from banditlab.reports.drawing import FORMATS, checked_formats
 from banditlab.reports.files import write_run
 from banditlab.reports.folder import publishing
+from banditlab.reports.of_appraisal import report_appraisal
 from banditlab.reports.of_effect import report_effect
 from banditlab.reports.of_evaluation import report_evaluation
 from banditlab.reports.of_learning import report_heterogeneity, report_learning, write_policy
+from banditlab.reports.of_ranking import report_ranking
 from banditlab.reports.of_replay import report_replay
 from banditlab.reports.of_simulation import report_simulation
 from banditlab.reports.of_study import report_study
@@ -31,6 +33,8 @@ REPORTERS: dict[type, Callable[[Any], Report]] = {
     Learning: report_learning,
     Heterogeneity: report_heterogeneity,
     Effect: report_effect,
+    Appraisal: report_appraisal,
+    Ranking: report_ranking,
 }
 
 

@@ -1,7 +1,7 @@
 """The round loop, and runs of it."""
 
 from banditlab.simulation.checking import check_policy
-from banditlab.simulation.online import Simulation, simulate
+from banditlab.simulation.online import Simulation, draw_log, simulate
 from banditlab.simulation.replaying import Replay, replay
 
-__all__ = ["Replay", "Simulation", "check_policy", "replay", "simulate"]
+__all__ = ["Replay", "Simulation", "check_policy", "draw_log", "replay", "simulate"]

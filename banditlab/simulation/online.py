@@ -128,11 +128,7 @@ class Simulation:
             raise InputError(
                 f"replication must be 0 to {plan.replications - 1}, not {replication}."
             )
-        with one_blas_thread():
-            problem, blocks = plan.open(replication)
-            [player] = plan.players([plan.policies[plan.names.index(name)]], problem, replication)
-            rng = stream(plan.seed, replication, POLICY)
-            return record_log(plan.environment, player, blocks, plan.rounds, rng, learning=True)
+        return _record(plan, plan.policies[plan.names.index(name)], replication)
 
     def __repr__(self) -> str:
         return repr(self.summary)
@@ -170,6 +166,21 @@ def simulate(
     )
     regrets, mean_rewards = zip(*results, strict=True)
     return Simulation(plan, np.array(regrets), np.array(mean_rewards))
+
+
+def draw_log(
+    environment: Environment, policy: Policy, *, rounds: int = 10_000, seed: int = 0
+) -> Log:
+    """The log that `simulate(...).log()` gives, without first playing it for its regret."""
+    return _record(Plan(environment, (policy,), rounds, 1, seed, Feedback()), policy, 0)
+
+
+def _record(plan: Plan, policy: Policy, replication: int) -> Log:
+    with one_blas_thread():
+        problem, blocks = plan.open(replication)
+        [player] = plan.players([policy], problem, replication)
+        rng = stream(plan.seed, replication, POLICY)
+        return record_log(plan.environment, player, blocks, plan.rounds, rng, learning=True)
 
 
 def _replicate(plan: Plan, replication: int, advance: Advance) -> tuple[Floats, Floats]:

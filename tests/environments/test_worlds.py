@@ -23,9 +23,11 @@ def fit(block, rows=slice(None)):
     return np.linalg.lstsq(block.contexts[rows], block.means[rows])[0]
 
 
-@pytest.mark.parametrize(
-    "path", sorted(SHIPPED.glob("environments/*.yaml")), ids=lambda path: path.stem
-)
+SCENARIOS = {"pricing", "slates"}  # which no policy plays
+PLAYED = [p for p in sorted(SHIPPED.glob("environments/*.yaml")) if p.stem not in SCENARIOS]
+
+
+@pytest.mark.parametrize("path", PLAYED, ids=lambda path: path.stem)
 def test_rewards_average_to_the_stated_means_and_can_be_logged(path):
     world = build(read_yaml(path), path.stem, worlds.Environment)
     block = draw(world, 64, 1, 3000 if path.stem == "sparse_actions" else 40_000)

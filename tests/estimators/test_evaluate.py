@@ -283,3 +283,19 @@ def test_segments_point_out_simpsons_paradox():
 def test_bad_arguments_are_named(target, options, message):
     with pytest.raises(bl.InputError, match=message):
         bl.evaluate(bl.read_log(shop(50)), target, **options)
+
+
+def test_the_estimate_leans_on_a_model_that_agrees_and_ignores_one_that_does_not():
+    rng = np.random.default_rng(0)
+    errors = []
+    for _ in range(60):
+        action = (rng.random(400) < 0.04).astype(int)
+        log = bl.Log(
+            action=action, reward=rng.normal(size=400), propensity=np.where(action, 0.04, 0.96)
+        )
+        results = [bl.evaluate(log, {1: 1}, reward_model=np.full((400, 2), q)) for q in (0, 50)]
+        assert results[0].interval == pytest.approx(results[1].interval)
+        errors.append([*(r.value for r in results), results[0].estimates.loc["snips", "value"]])
+    right, wrong, snips = np.sqrt(np.mean(np.square(errors), axis=0))
+    assert right < 0.6 * snips
+    assert wrong == pytest.approx(snips, rel=0.05)

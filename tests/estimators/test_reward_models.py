@@ -56,7 +56,9 @@ def test_each_actions_ridge_matches_a_direct_solve(monkeypatch):
     rng = np.random.default_rng(0)
     design, reward = rng.normal(size=(200, 4)), rng.normal(size=200)
     action, fold = rng.integers(3, size=200), rng.integers(5, size=200)
-    fitted = ridge._fit(design, reward * (fold != np.arange(5)[:, None]), action, 3, fold)
+    trains = fold != np.arange(5)[:, None]
+    folding = fold, ~np.eye(5, dtype=bool), trains.sum(axis=1)
+    fitted = ridge.fit_ridges(design, reward * trains, action, 3, folding)
     for held_out, own in np.ndindex(5, 3):
         x, y = (part[(fold != held_out) & (action == own)] for part in (design, reward))
         assert fitted[held_out, own] == pytest.approx(

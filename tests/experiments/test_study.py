@@ -67,3 +67,18 @@ def test_a_part_of_the_wrong_kind_is_named_in_one_line():
         bl.study(world, policy, "linucb")
     with pytest.raises(bl.InputError, match=r"logger must be a Policy, not a DataFrame\.$"):
         bl.study(world, pd.DataFrame({"a": [1]}), policy)
+
+
+def test_the_truth_from_the_logs_own_rounds_agrees_with_that_from_fresh_ones():
+    few, many = (
+        bl.study(WORLD, LOGGER, TARGET, estimators="ips", rows=2000, replications=count)
+        for count in (2, 100)
+    )
+    error = np.hypot(few.true_value_std_error, many.true_value_std_error)
+    assert 0 < abs(few.true_value - many.true_value) < 4 * error < 0.02
+
+
+def test_a_drawn_log_is_the_simulations():
+    run = bl.simulate(WORLD, LOGGER, rounds=300, replications=1, seed=3)
+    drawn = bl.draw_log(WORLD, LOGGER, rounds=300, seed=3)
+    pd.testing.assert_frame_equal(drawn.to_frame(), run.log().to_frame())

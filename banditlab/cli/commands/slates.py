@@ -1,0 +1,33 @@
+"""banditlab slates"""
+
+from functools import partial
+
+from banditlab.cli.building import build_each, build_reward_model
+from banditlab.cli.command import Command, Config, Group, Outcome, Setting, part_for, settings_of
+from banditlab.cli.commands.evaluate import LOG_SETTINGS, read
+from banditlab.cli.running import run
+from banditlab.core.parallel import Progress
+from banditlab.estimators import Estimator, SlateOptions, evaluate_slates
+from banditlab.reports.of_appraisal import report_appraisal
+from banditlab.reports.of_sweep import Columns
+
+
+def _run(config: Config, progress: Progress) -> Outcome:
+    options = part_for(SlateOptions, config)
+    options["reward_model"] = build_reward_model(config["reward_model"])
+    estimators = build_each(config.get("estimators"), "estimators", Estimator) or None
+    result = evaluate_slates(read(config), config["target_from"], estimators=estimators, **options)
+    return Outcome(report_appraisal(result))
+
+
+main = partial(
+    run,
+    Command(
+        "slates",
+        groups={"estimators": Group("estimators", [])},
+        settings=LOG_SETTINGS | settings_of(SlateOptions) | {"target_from": Setting(None, str)},
+        run=_run,
+        columns=Columns(["estimator"], ["value", "lift"]),
+        respell=lambda key, text: ("target_from" if key == "target" else key, text),
+    ),
+)

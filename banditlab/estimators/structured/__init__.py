@@ -1,0 +1,1 @@
+"""Slates and continuous actions: settings in which a decision is not one of a few actions."""

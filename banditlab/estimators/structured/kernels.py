@@ -1,0 +1,93 @@
+"""Estimators for a continuous action: a row counts by how near it came to the target's action."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from banditlab.core.arrays import Floats
+from banditlab.core.settings import Positive
+from banditlab.estimators.base import Estimator, Ratio
+from banditlab.estimators.terms import Terms
+
+KERNELS: dict[str, Callable[[Floats], Floats]] = {
+    "gaussian": lambda u: np.exp(-u * u / 2) / math.sqrt(2 * math.pi),
+    "epanechnikov": lambda u: 0.75 * (1 - u * u).clip(0),
+    "triangular": lambda u: (1 - np.abs(u)).clip(0),
+    "cosine": lambda u: math.pi / 4 * np.cos(math.pi / 2 * u) * (np.abs(u) < 1),
+}
+FEWEST_ROWS = 50  # effective, within a bandwidth that is tried
+OCTAVES = 8
+BIAS_AVERSION = 9  # squared bias counts this many times, since no interval allows for it
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContinuousTerms(Terms):
+    """`weight` is one over the logger's density."""
+
+    distance: Floats  # the logged action less the target's
+
+
+@dataclass(frozen=True)
+class _Kernel(Estimator):
+    """Without a `bandwidth`, it takes one whose estimated bias is small beside its noise."""
+
+    bandwidth: Positive | None = None
+    kernel: Literal["gaussian", "epanechnikov", "triangular", "cosine"] = "epanechnikov"
+    setting = "continuous"
+
+    def weights(self, terms: Terms) -> Floats:
+        assert isinstance(terms, ContinuousTerms) and self.bandwidth is not None
+        return KERNELS[self.kernel](terms.distance / self.bandwidth) * terms.weight / self.bandwidth
+
+    def effective_rows(self, terms: Terms) -> float:
+        first, second = terms.means(lambda t: (w := self.weights(t), w * w))
+        return len(terms) * first**2 / second if second else 0.0
+
+    def tuned(self, terms: Terms) -> Self:
+        if self.bandwidth is not None:
+            return self
+        assert isinstance(terms, ContinuousTerms)
+        widest = 2 * math.sqrt(terms.means(lambda t: (t.distance**2,))[0]) or 1.0
+        tried = [replace(self, bandwidth=widest * 2 ** (-step / 2)) for step in range(2 * OCTAVES)]
+        usable = 3
+        while usable < len(tried) and tried[usable].effective_rows(terms) >= FEWEST_ROWS:
+            usable += 1
+        values, errors = np.array([e.estimate(terms)[:2] for e in tried[:usable]]).T
+        # Bias grows with the bandwidth's square, so doubling the bandwidth adds three times it.
+        # The steps are nested, so their own variance is about the difference of the two.
+        noise = (errors[2:] ** 2 - errors[:-2] ** 2).clip(0)
+        bias = ((values[:-2] - values[2:]) ** 2 - noise).clip(0) / 9
+        loss = np.nan_to_num(BIAS_AVERSION * bias + errors[2:] ** 2, nan=np.inf)
+        return tried[2 + int(loss.argmin())]
+
+
+@dataclass(frozen=True)
+class KernelIPS(_Kernel):
+    """Unbiased for the target blurred by the kernel, where the logger covers all of the blur."""
+
+    uses_model = False
+
+    def scores(self, terms: Terms) -> Floats:
+        return self.weights(terms) * terms.reward
+
+
+@dataclass(frozen=True)
+class KernelSNIPS(_Kernel):
+    """The same over the mean weight, which also makes up for a kernel cut off at an edge."""
+
+    uses_model = False
+
+    def scores(self, terms: Terms) -> Ratio:
+        weights = self.weights(terms)
+        return Ratio(weights * terms.reward, weights)
+
+
+@dataclass(frozen=True)
+class KernelDR(_Kernel):
+    """The model at the target's action, corrected by nearby residuals. Only those are blurred."""
+
+    def scores(self, terms: Terms) -> Floats:
+        return terms.direct + self.weights(terms) * terms.residual

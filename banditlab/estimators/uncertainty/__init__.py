@@ -1,0 +1,1 @@
+"""What can be asked for beyond a mean and its usual interval."""

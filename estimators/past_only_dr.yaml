@@ -1,0 +1,2 @@
+_target_: banditlab.estimators.AdaptiveDR
+stabilise: false
