@@ -69,6 +69,8 @@ def contenders(contest: Contest, cells: Iterable[tuple[Json, Json]]) -> dict[Any
     """From the swept values and the contents of cells that pose one problem, by `within`."""
     found: dict[Any, dict[tuple[str, str], Contender]] = defaultdict(dict)
     for values, cell in cells:
+        if contest.table not in cell["tables"]:  # a ranking keeps no single estimates
+            continue
         table, rows = cell["tables"][contest.table], defaultdict(list)
         scores = contest.score(np.array(table[contest.column], float), cell["result"])
         names = zip(*(table[name] for name in (contest.series, *contest.within)), strict=True)

@@ -24,3 +24,9 @@ def test_errors_are_relative_to_each_problems_best_yardstick():
 def test_settings_that_a_ranking_would_ignore_are_refused(cli):
     assert "name none" in cli("study problems=2 logger=uniform").failure
     assert "adaptive=" in cli("study problems=2 adaptive=true").failure
+
+
+def test_a_ranking_can_be_swept(cli):
+    line = "study -m problems=2 replications=2 rows=100 estimators=[ips] n_jobs=1 out=run"
+    assert cli(line, "reward_model=ridge,action_means").failure is None
+    assert len(bl.load("run").summary) == 2 * 2 * 5

@@ -61,7 +61,8 @@ class _Kernel(Estimator):
         noise = (errors[2:] ** 2 - errors[:-2] ** 2).clip(0)
         bias = ((values[:-2] - values[2:]) ** 2 - noise).clip(0) / 9
         loss = np.nan_to_num(BIAS_AVERSION * bias + errors[2:] ** 2, nan=np.inf)
-        return tried[2 + int(loss.argmin())]
+        # One step narrower, since the winner is often one whose bias hid in the noise.
+        return tried[min(3 + int(loss.argmin()), usable - 1)]
 
 
 @dataclass(frozen=True)
