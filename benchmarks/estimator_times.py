@@ -39,7 +39,7 @@ def jobs(rows):
         yield f"evaluate, {key}", partial(bl.evaluate, log, target, **{key: value})
     slates = bl.read_log(bl.environments.Slates().table(rows // 3), context=["x*"])
     yield "slates", partial(bl.evaluate_slates, slates)
-    prices = bl.environments.Pricing().table(rows)
+    prices = bl.environments.ContinuousPrices().table(rows)
     yield "continuous", partial(bl.evaluate_continuous, prices, context=["x*"])
 
 

@@ -12,7 +12,7 @@ from banditlab.environments.linear import (
     Revenue,
 )
 from banditlab.environments.nonlinear import Nonlinear, Quadratic, Wheel
-from banditlab.environments.scenarios import Pricing, Scenario, Slates
+from banditlab.environments.scenarios import ContinuousPrices, Scenario, Slates
 
 __all__ = [
     "ActionFeatures",
@@ -20,12 +20,12 @@ __all__ = [
     "Classification",
     "Clustered",
     "Confounded",
+    "ContinuousPrices",
     "Drifting",
     "Environment",
     "Linear",
     "Logistic",
     "Nonlinear",
-    "Pricing",
     "Quadratic",
     "Revenue",
     "Scenario",

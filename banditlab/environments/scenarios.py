@@ -144,7 +144,7 @@ class Slates(Scenario):
 
 
 @dataclass(frozen=True)
-class Pricing(Scenario):
+class ContinuousPrices(Scenario):
     """A customer buys with a chance that falls with the price, and the reward is the price paid.
 
     The logger's price is normal around 10 with deviation `spread`. The target moves from 10 by

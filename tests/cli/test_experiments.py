@@ -19,6 +19,8 @@ def test_every_experiment_runs(cli, path, monkeypatch):
     assert experiment["question"].endswith("?")
     line = f"{experiment['command']} experiments={path.stem}"
     config = next(yaml.safe_load_all(cli(f"{line} --cfg job").stdout))
+    if "target" not in experiment:  # the world brings its own, which is not trained
+        config.pop("target_training", None)
     sizes = [f"{key}={value}" for key, value in SHORT.items() if key in config]
     assert cli(f"{line} figures=png out=run", *sizes).failure is None
     measures = pd.read_csv("run/summary.csv").filter(["regret", "rmse", "value", "mean_reward"])

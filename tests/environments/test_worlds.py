@@ -23,7 +23,7 @@ def fit(block, rows=slice(None)):
     return np.linalg.lstsq(block.contexts[rows], block.means[rows])[0]
 
 
-SCENARIOS = {"pricing", "slates"}  # which no policy plays
+SCENARIOS = {"continuous_prices", "slates"}  # which no policy plays
 PLAYED = [p for p in sorted(SHIPPED.glob("environments/*.yaml")) if p.stem not in SCENARIOS]
 
 

@@ -9,7 +9,11 @@ import pytest
 
 import banditlab as bl
 
-E, Slates, Pricing = bl.estimators, bl.environments.Slates, bl.environments.Pricing
+E, Slates, ContinuousPrices = (
+    bl.estimators,
+    bl.environments.Slates,
+    bl.environments.ContinuousPrices,
+)
 
 
 def biased(study):
@@ -119,14 +123,17 @@ def test_each_kernel_finds_a_linear_reward_on_an_even_grid(kernel):
 def test_tuned_kernels_cover_and_dr_mends_a_wide_one():
     wide = [E.KernelIPS(4, label="wide_ips"), E.KernelDR(4, label="wide_dr")]
     curves = bl.study(
-        Pricing(), estimators=["kernel_snips", "kernel_dr", *wide], rows=2000, replications=60
+        ContinuousPrices(),
+        estimators=["kernel_snips", "kernel_dr", *wide],
+        rows=2000,
+        replications=60,
     ).curves.set_index("estimator")
     assert curves.loc[["kernel_snips", "kernel_dr"], "coverage"].min() >= 0.95 - 3 * 0.028
     assert abs(curves.loc["wide_dr", "bias"]) < abs(curves.loc["wide_ips", "bias"]) / 3
 
 
 def test_the_bandwidth_follows_the_actions_units():
-    table = Pricing().table(1000)
+    table = ContinuousPrices().table(1000)
     cents = table.assign(
         action=table["action"] * 100,
         target_action=table["target_action"] * 100,
@@ -137,7 +144,7 @@ def test_the_bandwidth_follows_the_actions_units():
 
 
 def test_the_commands_give_pythons_numbers(cli):
-    slates, prices = Slates().table(300), Pricing().table(300)
+    slates, prices = Slates().table(300), ContinuousPrices().table(300)
     slates.to_csv("slates.csv", index=False)
     prices.to_csv("prices.csv", index=False)
     for line, result in {

@@ -1,4 +1,4 @@
 question: How well do kernel estimators value a personalised price?
 command: study
-environments: pricing
+environments: continuous_prices
 rows: [1000, 10000]
