@@ -1,6 +1,6 @@
 """Folds for cross-fitting: no row is predicted by a model that saw it, or saw its user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,13 @@ class Training:
     def sees(self) -> Bools:
         """One row a fold: the folds that its model is fitted on."""
         return np.tri(FOLDS, k=-1, dtype=bool) if self.past_only else ~np.eye(FOLDS, dtype=bool)
+
+    def with_row_weights(self, log: Log) -> "Training":
+        """Rows are often subsampled by their reward, which an unweighted fit would learn."""
+        if (weights := log.row_weight) is None:
+            return self
+        given = self.importance
+        return replace(self, importance=weights if given is None else weights * given)
 
     def counts(self, rows: Ints) -> Floats:
         """The importance of some rows, scaled to add up to their effective number."""

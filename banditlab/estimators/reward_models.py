@@ -86,7 +86,7 @@ class ScikitLearnModel:
         inputs = self._inputs(rows, features.contexts(rows), actions)
         counts = training.counts(rows)
         trains = training.sees[:, fold] & (counts > 0)
-        self._means = [rewards[seen].sum() / max(seen.sum(), 1) for seen in trains]
+        self._means = [counts[seen] @ rewards[seen] / (counts[seen].sum() or 1) for seen in trains]
         self._fitted = {}
         for action, own in _grouped(actions):
             for held_out in range(FOLDS):
@@ -177,10 +177,14 @@ def make_reward_model(
         return _complete(log, ids, table, "reward_model")
     features, folds = LogFeatures(log), training.folds(log, seed)
     if given in ("ridge", "action_means"):
+        training = training.with_row_weights(log)
         return RidgeModel(features, folds, training, use_context=given == "ridge")
-    return ScikitLearnModel(
-        named_model(given) if isinstance(given, str) else given, features, folds, seed, training
-    )
+    from sklearn.utils.validation import has_fit_parameter
+
+    estimator = named_model(given) if isinstance(given, str) else given
+    if has_fit_parameter(estimator, "sample_weight"):
+        training = training.with_row_weights(log)
+    return ScikitLearnModel(estimator, features, folds, seed, training)
 
 
 def named_model(name: str, **settings: Any) -> Any:

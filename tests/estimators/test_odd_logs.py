@@ -120,3 +120,9 @@ def test_numbers_that_would_overflow_are_named(role, value):
     table.loc[3, role] = value
     with pytest.raises(bl.InputError, match="in 1 row, at row 4"):
         bl.evaluate(bl.read_log(table), "uniform")
+
+
+@pytest.mark.parametrize("model", ["action_means", "logistic"])
+def test_the_reward_model_allows_for_row_weights(model):
+    log = bl.read_log(subsampled().assign(propensity=1 / 3))
+    assert bl.estimate(log, {"mug": 1}, reward_model=model)["dm"] == pytest.approx(0.2, abs=0.03)
