@@ -40,7 +40,10 @@ def load(folder: str, name: str, key: str, command: str = "") -> dict[str, Any]:
     known = offered(folder, command)
     if name not in known:
         among = f"{folder} of {command}" if name in choices(folder) else folder
-        raise InputError(f"{key}={name} is not among the {among}. {suggestion(name, known)}")
+        hint = f" For a column, write target.column={name}." * (
+            (command, key) == ("evaluate", "target")
+        )
+        raise InputError(f"{key}={name} is not among the {among}.{hint} {suggestion(name, known)}")
     own = _files(Path.cwd(), folder).get(name)
     if own and not own.samefile(known[name]):
         raise InputError(f"{folder}/{own.name} has the name of a built-in one. Rename your file.")

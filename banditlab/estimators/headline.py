@@ -1,6 +1,6 @@
 """The default estimate and interval: empirical likelihood on a doubly robust score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ Profiles = tuple[Profile, Profile, Profile]  # for the lower end, the estimate a
 POOLING_ROWS = 300  # effective rows at which the estimate goes half way to the reward model's
 CONFLICT = 2.5  # standard errors between the two, beyond which the model is soon ignored
 POOLING_LEVEL = 0.95
+FAR_FROM_ZERO = 100  # times the rewards' range
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,31 @@ class Inference:
     def mean_weight(self) -> float:
         return self.terms.means(lambda t: (t.whole_weight,))[0]
 
+    @cached_property
+    def _rebased(self) -> "tuple[float, Inference] | None":
+        """For rewards that hardly vary beside their size: their least, and the rest on its own.
+
+        Sums of squares would otherwise lose the variation to rounding.
+        """
+        terms = self.terms
+        low, high = terms.extremes(lambda t: t.reward)
+        if not abs(low) > FAR_FROM_ZERO * (high - low):
+            return None
+        # One amount on every row says nothing of the others' size, so allow as much again.
+        bounds = terms.reward_range or ((low - abs(low), low + abs(low)) if low == high else None)
+        return low, Inference(replace(terms, reward_range=bounds).less(low))
+
     def value(self, level: float) -> Estimate:
+        if self._rebased:
+            origin, rest = self._rebased
+            value, std_error, (low, high) = rest.value(level)
+            return Estimate(origin + value, std_error, (origin + low, origin + high))
         value = self.logged_value + self._lift_estimate
         return self._estimate(value, self._value, level, self.corners.reward_range)
 
     def lift(self, level: float) -> Estimate:
+        if self._rebased:
+            return self._rebased[1].lift(level)
         low, high = self.corners.reward_range
         return self._estimate(self._lift_estimate, self._lift, level, (low - high, high - low))
 

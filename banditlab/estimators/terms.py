@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from banditlab.core.arrays import Floats, Ints, chunks
+from banditlab.core.arrays import Floats, Ints, allocate, chunks
 from banditlab.logs.rows import gather
 
 
@@ -54,6 +54,25 @@ class Terms:
                 for name, array in arrays.items()
                 if isinstance(array, np.ndarray)
             },
+        )
+
+    def less(self, amount: float) -> Self:
+        """The terms if every reward were `amount` smaller."""
+
+        def lowered(values: Floats, shares: Floats | None = None) -> Floats:
+            out = allocate(len(self))
+            for rows in chunks(len(self)):
+                out[rows] = values[rows] - amount * (1 if shares is None else shares[rows])
+            return out
+
+        bounds, unseen = self.reward_range, self.unsupported_direct
+        return replace(
+            self,
+            reward=lowered(self.reward),
+            predicted=lowered(self.predicted),
+            direct=lowered(self.direct),
+            unsupported_direct=None if unseen is None else lowered(unseen, self.unsupported),
+            reward_range=bounds and (bounds[0] - amount, bounds[1] - amount),
         )
 
     def chunks(self) -> Iterator[Self]:

@@ -78,6 +78,7 @@ def test_evaluate_opens_with_the_verdict_and_takes_several_kinds_of_candidate(cl
         ("study rows=[5]", "rows must be"),
         ("study target=[linucb,uniform]", "one name"),
         ("evaluate", "log=FILE"),
+        ("evaluate log=no.csv target=best", "target.column=best"),
         ("evaluate log=no.csv", "no.csv"),
         ("evaluate log=no.csv target.fiel=x.csv", "Did you mean 'file'"),
     ],

@@ -70,7 +70,7 @@ def test_intervals_cover_the_truth(regime):
         assert widths[[1, 3]].max() <= 1.15 * widths[0]
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (-1, 0), (1, 1000)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (-1, 0), (1, 1000), (1, 1e6), (1, -1e9)])
 def test_intervals_follow_the_rewards_units(scale, shift):
     rng = np.random.default_rng(0)
     action, context = rng.integers(3, size=2000), rng.normal(size=(2000, 1))
@@ -85,3 +85,10 @@ def test_intervals_follow_the_rewards_units(scale, shift):
     assert values == pytest.approx(plain.interval, abs=1e-3)
     lifts = sorted(np.array(changed.lift_interval) / scale)
     assert lifts == pytest.approx(plain.lift_interval, abs=1e-3)
+
+
+def test_a_constant_reward_is_not_known_exactly():
+    log = bl.Log(action=[0, 1] * 50, reward=[5.0] * 100, propensity=[0.5] * 100)
+    result = bl.evaluate(log, {1: 1.0})
+    assert result.value == pytest.approx(5)
+    assert result.interval[0] < 4.9 < 5.1 < result.interval[1]
