@@ -43,6 +43,18 @@ def ripples(rows, seed):
     return table
 
 
+def kang_schafer(rows, seed):
+    """Kang and Schafer's (2007) design: a strong signal, seen only through distorted covariates."""
+    rng = np.random.default_rng(seed)
+    a, b, c, d = rng.normal(size=(4, rows))
+    treated = rng.random(rows) < expit(-a + 0.5 * b - 0.25 * c - 0.1 * d)
+    seen = [np.exp(a / 2), b / (1 + np.exp(a)) + 10, (a * c / 25 + 0.6) ** 3, (b + d + 20) ** 2]
+    table = pd.DataFrame(np.transpose(seen)).add_prefix("x").assign(treatment=treated * 1)
+    table["outcome"] = 27.4 * a + 13.7 * (b + c + d) + treated + rng.normal(size=rows)
+    table.attrs["effect"] = 1.0
+    return table
+
+
 X = {"covariates": "x*"}
 TEST = {"treatment": "variant", "outcome": "spend", "randomised": True}
 CLICKS = {"treatment": "recommender", "outcome": "click", "covariates": ["activity", "device"]}
@@ -68,6 +80,7 @@ CASES = {
     "nonlinear, 2,000 rows": (partial(made.confounded, 2000), X),
     "unlisted shapes, 2,000 rows": (partial(unlisted_shapes, 2000), X),
     "ripples, 2,000 rows": (partial(ripples, 2000), X),
+    "Kang-Schafer, 1,500 rows": (partial(kang_schafer, 1500), X),
     "clicks, 2,000 rows": (partial(made.recommenders, 2000), CLICKS),
     "other estimators, linear, 500 rows": (
         partial(made.confounded, 500, nonlinear=False),

@@ -47,7 +47,10 @@ def fit_linear(inputs: Floats, target: Floats, logistic: bool) -> Predictor:
     return lambda rows: link(fitted[0] + (rows - centre) @ fitted[1:])
 
 
-def fit_flexible(features: Floats, targets: Floats, rows: Ints, rng: Generator) -> Predictor:
+def fit_flexible(
+    features: Floats, targets: Floats, rows: Ints, rng: Generator, units: float
+) -> Predictor:
+    """`units` is how many independent rows the whole table is worth."""
     rows = rng.permutation(rows)[: max(MOST_FIT_CELLS // features.shape[1], MOST_SEARCH_ROWS)]
     inputs, target = np.asfortranarray(features[rows]), targets[rows]
     if np.ptp(target) == 0:
@@ -57,8 +60,12 @@ def fit_flexible(features: Floats, targets: Floats, rows: Ints, rng: Generator) 
     reach = FARTHEST if logistic else np.inf
     inputs = np.clip(inputs, -reach, reach)
     information = 2 * min(target.sum(), len(rows) - target.sum()) if logistic else len(rows)
+    repeats = max(len(rows) / units, 1.0)
+    information /= repeats
     is_narrow = inputs.shape[1] * ROWS_A_TERM <= information
-    stages = [_fit_terms(inputs, target, logistic, is_narrow, int(information) // ROWS_A_TERM)]
+    stages = [
+        _fit_terms(inputs, target, logistic, is_narrow, int(information) // ROWS_A_TERM, repeats)
+    ]
     score = stages[0](inputs)
 
     def add(fit: Callable[..., Predictor | None], *settings: Any) -> None:
@@ -67,7 +74,7 @@ def fit_flexible(features: Floats, targets: Floats, rows: Ints, rng: Generator) 
             score[:] += stage(inputs)
 
     if not is_narrow and len(rows) > ROWS_A_TERM:
-        add(_fit_ridge)
+        add(_fit_ridge, repeats)
     if information >= LEAST_FOR_SHAPES:
         add(fit_surfaces, 2.0 if logistic else 0.2)
         some = slice(max(MOST_BOOSTING_CELLS // inputs.shape[1], MOST_SEARCH_ROWS))
@@ -115,7 +122,7 @@ def _newton(design: Floats, target: Floats, penalty: float) -> Floats:
 
 
 def _fit_terms(
-    inputs: Floats, target: Floats, logistic: bool, with_lines: bool, most: int
+    inputs: Floats, target: Floats, logistic: bool, with_lines: bool, most: int, repeats: float
 ) -> Predictor:
     some, answers = inputs[:MOST_SEARCH_ROWS], target[:MOST_SEARCH_ROWS]
     if logistic and len(some) < len(inputs) and min(answers.mean(), 1 - answers.mean()) < 0.1:
@@ -129,8 +136,8 @@ def _fit_terms(
     values = _evaluate(candidates, some, limits)[:, 1:]
     for _ in range(3 if logistic else 1):  # a logistic fit's weights move as terms come in
         design = _evaluate(terms, some, limits)
-        score = design @ _solve(design, answers, logistic)
-        found = _search(values, design, *_working(answers, score, logistic), most)
+        score = design @ _solve(design, answers, logistic, repeats)
+        found = _search(values, design, *_working(answers, score, logistic), most, repeats)
         terms, most = terms + [candidates[at] for at in found], most - len(found)
         if not found:
             break
@@ -141,13 +148,13 @@ def _fit_terms(
         }
         hinges = [t for t in candidates if t.kind == "hinge" and t.columns[0] in bent]
         terms = terms + [term for term in hinges if term not in terms][: max(most, 0)]
-    fitted = _solve(_evaluate(terms, inputs, limits), target, logistic)
+    fitted = _solve(_evaluate(terms, inputs, limits), target, logistic, repeats)
     return lambda new: _evaluate(terms, new, limits) @ fitted
 
 
-def _solve(design: Floats, target: Floats, logistic: bool) -> Floats:
+def _solve(design: Floats, target: Floats, logistic: bool, repeats: float) -> Floats:
     if logistic:
-        return _newton(design, target, 0.25)
+        return _newton(design, target, 0.25 * repeats)
     ridge = np.diag(np.append(0.0, np.full(design.shape[1] - 1, 0.03)))
     return np.asarray(np.linalg.solve(design.T @ design + ridge, design.T @ target))
 
@@ -186,7 +193,7 @@ def _evaluate(terms: list[Term], inputs: Floats, limits: Floats) -> Floats:
 
 
 def _search(
-    values: Floats, design: Floats, residual: Floats, weight: Floats, most: int
+    values: Floats, design: Floats, residual: Floats, weight: Floats, most: int, repeats: float
 ) -> list[int]:
     """Forward selection: each step takes the best column, if its robust score beats chance."""
     root = np.sqrt(weight)
@@ -200,7 +207,7 @@ def _search(
     size = np.einsum("ij,ij,i->j", values, values, weight)
     left = size - np.sum(((basis * root[:, None]).T @ values) ** 2, axis=0)
     pull, found, misses = (residual * root) @ values, list[int](), 0
-    threshold, floor = 2 * np.log(values.shape[1] + 10), 1e-12 * (residual @ residual)
+    threshold, floor = 2 * repeats * np.log(values.shape[1] + 10), 1e-12 * (residual @ residual)
     while len(found) < min(most, MOST_TERMS) and misses < 10:
         gain = np.where(left > 1e-6 * size, pull**2 / np.maximum(left, 1e-12), 0.0)
         if gain[best := int(gain.argmax())] <= floor:
@@ -218,10 +225,10 @@ def _search(
     return found
 
 
-def _fit_ridge(inputs: Floats, residual: Floats, weight: Floats) -> Predictor:
+def _fit_ridge(inputs: Floats, residual: Floats, weight: Floats, repeats: float) -> Predictor:
     from sklearn.linear_model import RidgeCV
 
-    penalties = weight.sum() * np.logspace(-3, 3, 13)
+    penalties = weight.sum() * np.logspace(-3, 3, 13) + (repeats - 1) * inputs.shape[1]
     model = RidgeCV(penalties).fit(inputs, residual, sample_weight=weight)
     return lambda new: new @ model.coef_ + model.intercept_
 

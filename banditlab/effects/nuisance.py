@@ -10,6 +10,7 @@ from banditlab.core.arrays import Bools, Floats, Ints, chunks
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Advance, spread_jobs, stream
 from banditlab.effects.flexible import Predictor, fit_flexible, fit_linear
+from banditlab.effects.inference import sums_by
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.estimators.reward_models import seeded_copy
@@ -46,6 +47,14 @@ class CrossFitter:
         dealt[order] = np.arange(len(arm)) % count
         return dealt[units]
 
+    @cached_property
+    def units(self) -> float:
+        """The rows' worth as evidence, which is less if whole clusters share a treatment."""
+        centred = self.sample.treatment - self.sample.treatment.mean()
+        sums = sums_by(self.sample.clusters, centred)
+        repeats = float(sums @ sums / (centred @ centred))
+        return len(centred) / (repeats if repeats > 2 else 1)
+
     def predict(
         self, key: str, target: Floats, among: Bools | None = None, *, is_chance: bool = False
     ) -> Floats:
@@ -56,7 +65,7 @@ class CrossFitter:
             if not features.shape[1] or np.ptp(target[rows]) == 0:
                 return lambda inputs: np.full(len(inputs), target[rows].mean())
             if model == "flexible":
-                return fit_flexible(features, target, rows, stream(seed, 1, fold))
+                return fit_flexible(features, target, rows, stream(seed, 1, fold), self.units)
             if model == "linear":
                 return fit_linear(features[rows], target[rows], is_chance)
             return _fit_outside(key, seeded_copy(model, seed), features[rows], target[rows])
@@ -79,7 +88,7 @@ class CrossFitter:
             if len(np.unique(groups[rows])) < count:
                 raise _one_fold()
             rng = stream(self.options.seed, 1, fold)
-            model = fit_flexible(marked, target, rows, rng)
+            model = fit_flexible(marked, target, rows, rng, self.units)
             return lambda new: np.column_stack(
                 [model(np.hstack([np.tile(mark, (len(new), 1)), new])) for mark in marks]
             )

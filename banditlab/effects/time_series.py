@@ -48,7 +48,9 @@ class _Model:
         self.ridge = np.einsum("pii->pi", self.grams)[:, :count] * PRIOR_WORTH / self.start + 1e-9
         self.grams[:, np.arange(count), np.arange(count)] += self.ridge
         self.grams[:, -1, -1] += 1e-9
-        self.base = np.log(self.noise[:, 1:]).sum(axis=1) / 2
+        # The level's share of the variance is uniform beforehand. A slow drift is hard to see and
+        # matters most to a forecast, so the prior must not favour none.
+        self.base = np.log(self.noise[:, 1:]).sum(axis=1) / 2 + np.log(PACES / (1 + PACES) ** 2)
         share = min(0.5, EXPECTED_CONTROLS / max(count - fixed, 1))
         self.log_odds = math.log(share / (1 - share))
 

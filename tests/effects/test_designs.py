@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
-from scipy.stats import binom, multivariate_normal
+from scipy.stats import binom, logistic, multivariate_normal
 
 import banditlab as bl
 from banditlab import effects as fx
@@ -77,7 +77,7 @@ def test_default_intervals_cover(simulate, keywords, lead, replications):
             0.1,
         ),
         (made.rollout, DID, 0.4),
-        (partial(made.one_market, 6), BSTS, 1.0),
+        (partial(made.one_market, 6), BSTS, 2.0),
         (made.paired_traffic, DOOR, 0.004),
     ],
 )
@@ -316,7 +316,8 @@ def test_the_time_series_evidence_equals_that_of_the_differenced_series():
     for pace, ridge in zip(time_series.PACES, model.ridge, strict=True):
         shape = pace * np.eye(14) + steps @ (np.eye(15) + columns / ridge @ columns.T) @ steps.T
         scale = steps @ outcome @ np.linalg.solve(shape, steps @ outcome)
-        expected.append(multivariate_normal(cov=scale * shape).logpdf(steps @ outcome))
+        prior = logistic.logpdf(np.log(pace))  # on a grid even in logarithms
+        expected.append(prior + multivariate_normal(cov=scale * shape).logpdf(steps @ outcome))
     assert np.ptp(model.evidence(np.ones(2, bool))[0] - expected) < 1e-6
 
 

@@ -65,6 +65,17 @@ def test_every_estimator_finds_each_of_three_actions_effects(estimand):
         assert errors[ADJUSTING].max() < 3.3 < errors["naive"]
 
 
+def test_the_models_do_not_memorise_clusters_that_share_a_treatment():
+    rng, cluster = np.random.default_rng(0), np.arange(1500) % 30
+    size = rng.normal(size=30)
+    treated, luck = size + rng.logistic(size=30) * 1.5 > 0, rng.normal(size=30)
+    table = pd.DataFrame({"cluster": cluster, "x": size[cluster], "treatment": treated[cluster]})
+    table["outcome"] = (size + treated + luck)[cluster] + rng.normal(size=1500)
+    result = bl.effect(table, covariates="x", refute=False)
+    assert result.interval[0] < 1 < result.interval[1]
+    assert result.std_error < 2 * (4 / 30) ** 0.5  # twice that of a test randomised by cluster
+
+
 def test_an_amount_gets_the_partially_linear_model():
     rng = np.random.default_rng(0)
     x = rng.normal(size=1500)
