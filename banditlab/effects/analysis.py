@@ -20,6 +20,7 @@ from banditlab.effects.nuisance import check_model
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.prior import Prior
 from banditlab.effects.randomised import sample_ratio
+from banditlab.effects.rare import allow_for_few_events, usual_value
 from banditlab.effects.reading import read_sample
 from banditlab.effects.results import Check, Contrast, Effect, Estimate
 from banditlab.effects.sample import Sample
@@ -117,6 +118,7 @@ def _run(estimator: EffectEstimator, comparison: Comparison, design: Design) -> 
                 f"{sample.roles['treatment']} = {sample.arms[counts.argmin()]} has "
                 f"{counted(count, 'row')}; a comparison needs at least {LEAST_ROWS}."
             )
+        return allow_for_few_events(estimator.estimate(comparison), comparison)
     return estimator.estimate(comparison)
 
 
@@ -206,10 +208,9 @@ def _cautions(
             "If it was, give randomised=true; if not, name covariates=[...]."
         )
     if design.treatment == "actions" and sample.arms:
-        # With an outcome that is nearly always the same, only the exceptions carry information.
-        usual = pd.Series(sample.outcome[:1000]).mode().iloc[0]
+        usual = usual_value(sample.outcome)
         events = pd.Series(sample.outcome != usual).groupby(sample.treatment).sum()
-        if events.min() < FEW_EVENTS:
+        if usual is not None and events.min() < FEW_EVENTS:
             cautions.append(
                 f"{sample.roles['outcome']} is other than {usual:g} in only "
                 f"{counted(int(events.min()), 'row')} with {sample.roles['treatment']} = "

@@ -70,7 +70,9 @@ def test_intervals_cover_the_truth(regime):
         assert widths[[1, 3]].max() <= 1.15 * widths[0]
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (-1, 0), (1, 1000), (1, 1e6), (1, -1e9)])
+@pytest.mark.parametrize(
+    ("scale", "shift"), [(1e6, 0), (1e-6, 0), (-1, 0), (1, 1000), (1, 1e6), (1, -1e9)]
+)
 def test_intervals_follow_the_rewards_units(scale, shift):
     rng = np.random.default_rng(0)
     action, context = rng.integers(3, size=2000), rng.normal(size=(2000, 1))
