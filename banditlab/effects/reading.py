@@ -14,7 +14,7 @@ from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.logs import Columns, hints
 from banditlab.logs.layout import matches
-from banditlab.logs.spelling import id_text
+from banditlab.logs.spelling import id_text, in_days
 
 MOST_ARMS = 50
 MOST_NUMBERED_ARMS = 10  # a column of numbers with more values than this is an amount
@@ -79,6 +79,7 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
         columns["outcome"] = np.where(blank, 0.0, outcome)
         warnings.append(f"Read the blank outcome of {counted(int(blank.sum()), 'row')} as 0.")
     frames = [_features(table, names, coded) for names in (covariates, instruments)]
+    notes = [*table.source.notes, *(n for f in frames for n in _restore_order(table, f, coded))]
     required = [(role, roles[role], cells) for role, cells in columns.items()]
     required += [("instruments", name, frames[1][name].array) for name in instruments]
     dropped = np.zeros(len(table), bool)
@@ -111,7 +112,6 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
     if "time" in columns:
         groups["time"] = pd.Categorical.from_codes(*pd.factorize(columns["time"], sort=True))
     numbers = {role: columns[role] for role in NUMBER_ROLES if role in columns}
-    notes = list(table.source.notes)
     sample = Sample(
         columns["outcome"], treatment, arms, frames[0], frames[1], numbers, groups, roles, notes
     )
@@ -134,12 +134,11 @@ def _treatment_cells(table: Columns, name: str) -> Any:
     cells = frame[name].array
     if not isinstance(cells, pd.Categorical):
         return frame[name].to_numpy()
-    if spoilt := next(hints.spoilt_numbers(table, name, cells), None):
-        raise InputError(spoilt.replace("is read as categories, because it ", ""))
+    _refuse_spoilt(table, name, cells)
     return cells
 
 
-def _times(table: Columns, name: str) -> Any:
+def _times(table: Columns, name: str, otherwise: str = "number the periods") -> Any:
     try:
         return table.times(name)
     except InputError as error:
@@ -147,7 +146,7 @@ def _times(table: Columns, name: str) -> Any:
         words = [PERIOD_WORDS.get(text.lower()) for text in cells.categories]
         if None in words:
             mend = ", or leave it out with time=false"
-            raise InputError(str(error).replace(mend, ", or number the periods")) from None
+            raise InputError(str(error).replace(mend, f", or {otherwise}")) from None
         return np.array([*words, np.nan])[cells.codes]
 
 
@@ -159,6 +158,25 @@ def _features(table: Columns, names: list[str], coded: list[str]) -> pd.DataFram
         elif frame[name].dtype == float and (infinite := np.isinf(frame[name].to_numpy())).any():
             table.refuse(infinite.__getitem__, f"Column {name!r} is infinite")
     return frame
+
+
+def _restore_order(table: Columns, frame: pd.DataFrame, coded: list[str]) -> list[str]:
+    """As categories, dates or numbers with many values would hardly be adjusted for at all."""
+    notes = []
+    for name in frame.columns.difference(coded, sort=False):
+        if not isinstance(cells := frame[name].array, pd.Categorical):
+            continue
+        if hints.are_many_dates(cells):
+            frame[name] = in_days(_times(table, name, "name it in categorical="))
+            notes.append(f"The dates in {name!r} are taken as a count of days.")
+        elif hints.has_many_values(cells):
+            _refuse_spoilt(table, name, cells, " If it holds codes, name it in categorical=.")
+    return notes
+
+
+def _refuse_spoilt(table: Columns, name: str, cells: pd.Categorical, mend: str = "") -> None:
+    if spoilt := next(hints.spoilt_numbers(table, name, cells), None):
+        raise InputError(spoilt.replace("is read as categories, because it ", "") + mend)
 
 
 def _without_unused(ids: pd.Categorical, dropped: Bools) -> pd.Categorical:

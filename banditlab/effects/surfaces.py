@@ -34,7 +34,8 @@ def _patterned_pairs(inputs: Floats, pull: Floats) -> list[tuple[int, int]]:
                 totals, noise = np.bincount(cell, pull), np.bincount(cell, squared)
                 statistic = np.sum(totals[noise > 0] ** 2 / noise[noise > 0])
                 dof = np.count_nonzero(noise) - (sizes[a] + sizes[b]) / 2  # the margins are fitted
-                tests.append((chdtrc(dof, statistic), -statistic / dof, a, b))
+                if dof > 0:  # as it is not if one column repeats the other
+                    tests.append((chdtrc(dof, statistic), -statistic / dof, a, b))
     found = [(a, b) for p, _, a, b in sorted(tests) if p < 1 / max(len(tests), 10)]
     return list(dict.fromkeys(found))[:MOST_PAIRS]
 

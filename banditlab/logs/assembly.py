@@ -47,6 +47,7 @@ def assemble(table: Columns, layout: Layout, options: ReadOptions) -> Log:
         cells = context[name].values
         if isinstance(cells, pd.Categorical) and not table.source.is_categorical(column):
             layout.warnings += hints.spoilt_numbers(table, column, cells)
+            layout.warnings += hints.dates_as_categories(column, cells)
     layout.warnings += hints.lookalike_actions(given["actions"])
     if "user_id" not in roles and options.user_id is None:
         layout.warnings += hints.repeating_users(table, [*left_out, *features.values()])

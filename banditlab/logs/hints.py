@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.errors import counted
+from banditlab.core.features import MOST_LEVELS
 from banditlab.logs.columns import Columns
 from banditlab.logs.rows import flagged
 from banditlab.logs.spelling import header_key
@@ -19,6 +20,13 @@ _USER_ID = re.compile(
     rf"(.*[_.])?(({_PERSON}|session|device|cookie|household)_?(id|uuid|guid|key|hash|no|number)"
     rf"|uid|username|email)|(.*\.)?({_PERSON}|session|cookie)"
 )
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"\s*(\d{{4}}[-/]\d\d?[-/]\d|\d\d?[.-]\d\d?[.-]\d{{4}}|\d\d?/\d\d?/\d\d"
+    rf"|(\d\d?[ -])?{_MONTH}[ -]\d\d?(\d\d|,? \d{{4}}|$)|\d{{4}}-(0\d|1[012])$)",
+    re.IGNORECASE,
+)
+ROWS_A_CATEGORY = 10
 
 
 def repeating_users(table: Columns, names: Iterable[str]) -> Iterator[str]:
@@ -59,4 +67,22 @@ def spoilt_numbers(table: Columns, name: str, cells: pd.Categorical) -> Iterator
             f"Column {name!r} is read as categories, because it is not a number in "
             f"{counted(count, 'row')}, first at {table.where(first)} ({cells[first]!r:.40}). "
             "If it holds numbers, leave such cells empty."
+        )
+
+
+def has_many_values(cells: pd.Categorical) -> bool:
+    """Too many for a model to learn about one by one."""
+    return len(cells.categories) > min(MOST_LEVELS, max(len(cells) / ROWS_A_CATEGORY, 10))
+
+
+def are_many_dates(cells: pd.Categorical) -> bool:
+    some = cells.categories[:: 1 + len(cells.categories) // 100]
+    return has_many_values(cells) and sum(bool(_DATE.match(str(t))) for t in some) > len(some) / 2
+
+
+def dates_as_categories(name: str, cells: pd.Categorical) -> Iterator[str]:
+    if are_many_dates(cells):
+        yield (
+            f"Column {name!r} holds {len(cells.categories):,} dates, which models take as "
+            "unrelated categories. Give a number instead, such as the days since that date."
         )

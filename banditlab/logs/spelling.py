@@ -33,7 +33,7 @@ _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", r
 _CURRENCY = re.compile("[$€£¥₹]")
 _LEDGER_MINUS = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 _YEAR_LAST = re.compile(r"(?<![\d.:/-])(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})(?!\d)")
-_FULL_DATE = re.compile(r"\d{4}.*\d|\d.*\d{4}|\d+[ ./-]\w+[ ./-]\d\d")
+_FULL_DATE = re.compile(r"\d{4}.*\d|\d.*\d{4}|\d+[ ./-]\w+[ ./-]\d\d|^[A-Za-z]{3,}[ -]\d{4}$")
 
 
 class AmbiguousCellError(Exception):
@@ -177,3 +177,8 @@ def utc_times(times: "pd.Series[Any]") -> Times:
     if times.dt.tz is not None:
         times = times.dt.tz_convert(None)
     return times.to_numpy("datetime64[us]")
+
+
+def in_days(times: Times) -> Floats:
+    """Since 1970, with NaN for a blank."""
+    return np.asarray((times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"), float)

@@ -14,7 +14,7 @@ from banditlab.core.arrays import Bools, Floats
 from banditlab.core.errors import InputError, listed
 from banditlab.logs.arguments import as_features
 from banditlab.logs.source import as_text
-from banditlab.logs.spelling import id_text
+from banditlab.logs.spelling import id_text, in_days, utc_times
 
 Kind = Literal["number", "text"]
 Values = dict[str, Any]  # by column: a float or a text, with NaN or "" for a blank
@@ -104,10 +104,21 @@ def kinds_of(table: pd.DataFrame) -> dict[str, Kind]:
     }
 
 
+def _with_days(table: pd.DataFrame, kinds: dict[str, Kind]) -> pd.DataFrame:
+    """Typed dates become days since 1970, unless they were fitted on as text."""
+    for at, (name, dtype) in enumerate(table.dtypes.items()):
+        if dtype.kind == "M" and kinds.get(str(name)) != "text":
+            table = table.copy(deep=False)
+            table.isetitem(at, in_days(utc_times(table.iloc[:, at])))
+    return table
+
+
 def typed_columns(contexts: Any, kinds: dict[str, Kind] | None = None) -> pd.DataFrame:
     """A table or an array as columns of floats or of text; with `kinds`, just those columns."""
     if kinds is not None and isinstance(contexts, pd.DataFrame):
         contexts = contexts.loc[:, [str(name) in kinds for name in contexts.columns]]
+    if isinstance(contexts, pd.DataFrame):
+        contexts = _with_days(contexts, kinds or {})
     table = as_features("X", contexts, "x")
     found = kinds_of(table)
     kinds = found if kinds is None else kinds

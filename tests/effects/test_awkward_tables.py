@@ -36,3 +36,53 @@ def test_no_events_in_an_action_gives_newcombes_limit():
     result = bl.effect(table, randomised=True, refute=False)
     wilson = 1.96**2 / (40 + 1.96**2)
     assert result.interval[1] == pytest.approx(wilson - 0.02, abs=0.001)
+
+
+def dated(table):
+    return pd.Timestamp("2024-01-01") + pd.to_timedelta((table["x"] * 200).round(), "D")
+
+
+@pytest.mark.parametrize("pattern", [None, "%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%b %d, %Y"])
+def test_a_date_that_confounds_is_adjusted_for(pattern):
+    table = confounded()
+    table["x"] = dated(table).dt.strftime(pattern) if pattern else dated(table)
+    result = bl.effect(table, covariates=["x"], refute=False)
+    assert result.value == pytest.approx(2, abs=0.2)
+    assert not result.warnings
+
+
+def test_a_forest_adjusts_for_a_typed_date():
+    table = confounded()
+    contexts = dated(table).to_frame()
+    forest = bl.learning.CausalForest(n_estimators=48)
+    forest.fit(contexts, table["outcome"], treatment=table["treatment"])
+    assert forest.average_effect().value == pytest.approx(2, abs=0.3)
+    assert forest.predict(contexts).mean() == pytest.approx(2, abs=0.3)
+    assert contexts["x"].dtype.kind == "M"
+
+
+def test_a_log_warns_of_dates_in_its_context():
+    table = confounded().assign(x=lambda t: dated(t).astype(str), propensity=0.5)
+    log = bl.read_log(table, action="treatment", reward="outcome", context=["x"])
+    assert any("unrelated categories" in warning for warning in log.warnings)
+
+
+def test_one_stray_word_does_not_switch_a_covariate_off():
+    table = confounded().astype({"x": str})
+    table.loc[5, "x"] = "unknown"
+    with pytest.raises(InputError, match=r"'x' is not a number in 1 row.*categorical="):
+        bl.effect(table, covariates=["x"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_repeated_covariate_changes_nothing():
+    result = bl.effect(confounded().eval("z = 2 * x"), covariates=["x", "z"], refute=False)
+    assert result.value == pytest.approx(2, abs=0.2)
+
+
+def test_periods_may_be_named_months():
+    table, roles = bl.effects.simulators.rollout(), {"treatment": "launched", "outcome": "orders"}
+    months = pd.date_range("2020-07-01", periods=60, freq="MS").strftime("%B %Y")
+    table["month"] = months[pd.factorize(table["week"], sort=True)[0]]
+    weekly, monthly = (bl.effect(table, unit="city", time=t, **roles) for t in ("week", "month"))
+    assert monthly.value == pytest.approx(weekly.value)
