@@ -75,6 +75,12 @@ def _columns(sample: Sample) -> tuple[Floats, list[str]]:
     varying = columns - means[occasions]
     kept = independent(varying * (varying.std(axis=0) > 1e-12 * np.abs(columns).max(axis=0)))
     if lost := [name for at, name in enumerate(parts) if at not in kept]:
+        prices = pd.Series(sample.numbers["price"]).groupby(sample.treatment)
+        if prices.nunique().max() == 1:
+            raise InputError(
+                f"Each item has the same {sample.roles['price']} on every occasion, so the price's "
+                "effect cannot be told from the item's appeal. Use a period in which prices moved."
+            )
         raise InputError(
             f"The effect of {listed(lost)} cannot be told: it is the same for every item on an "
             "occasion, fixed for each item, or a combination of other columns. Leave it out."

@@ -20,9 +20,11 @@ MOST_ARMS = 50
 MOST_NUMBERED_ARMS = 10  # a column of numbers with more values than this is an amount
 NUMBER_ROLES = ("running", "direct", "price", "placebo_outcome", "placebo_treatment")
 GROUP_ROLES = ("cluster", "unit", "segments", "folds", "nests")
-CONTROL_WORDS = re.compile(
-    r"(control|ctrl|baseline|holdout|placebo|untreated|none|no|not|off|false|old|0)([\W_].*)?",
-    re.IGNORECASE,
+CONTROL_WORDS = (  # the surest signs first
+    r"(.*[\W_])?(control|ctrl)([\W_\d].*)?",
+    r"(baseline|holdout|placebo|untreated|unexposed|comparison)([\W_].*)?",
+    r"(none|no|not|non|without|off|false|old|0)([\W_].*)?",
+    r"before|pre|original|current|existing|default|legacy|standard",
 )
 PERIOD_WORDS = {"before": 0.0, "pre": 0.0, "after": 1.0, "post": 1.0}
 
@@ -103,6 +105,7 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
     treatment, arms = np.zeros(len(columns["outcome"])), list[str]()
     if "treatment" in columns:
         treatment, arms = _treatment(columns["treatment"], roles["treatment"], options, design)
+        warnings += hints.lookalike_actions(arms)
     if np.ptp(columns["outcome"]) == 0:
         raise InputError(
             f"Column {roles['outcome']!r} is {columns['outcome'][0]:g} in every row, so no effect "
@@ -222,12 +225,21 @@ def _treatment(
             f"Column {name!r} has {len(labels):,} actions, and the limit is {MOST_ARMS}. "
             "Group them, or name another column with treatment=."
         )
-    named = [at for at, label in enumerate(labels) if CONTROL_WORDS.fullmatch(label)]
-    control = named[0] if named else 0
+    control = _likeliest_control(labels)
     if options.control is not None:
         control = find_label(options.control, labels, "control")
     order = [control, *(at for at in range(len(labels)) if at != control)]
     return np.argsort(order).astype(float)[codes], [labels[at] for at in order]
+
+
+def _likeliest_control(labels: list[str]) -> int:
+    texts = [label.strip().lower() for label in labels]
+    opposites = "|".join(f"(un|non|in){re.escape(text)}" for text in texts[:MOST_ARMS])
+    for pattern in (*CONTROL_WORDS, opposites):
+        for at, text in enumerate(texts):
+            if re.fullmatch(pattern, text):
+                return at
+    return 0
 
 
 def find_label(wanted: object, labels: list[str], key: str) -> int:
@@ -241,6 +253,9 @@ def find_label(wanted: object, labels: list[str], key: str) -> int:
 
 
 def _about_covariates(sample: Sample) -> Iterator[str]:
+    for name, (_, scale) in sample.encoder.numbers.items():
+        if np.ptp(sample.covariates[name].to_numpy() - sample.outcome) < 1e-9 * scale:
+            yield f"Covariate {name!r} repeats the outcome, which hides any effect. Take it out."
     if blanks := sample.encoder.with_blanks:
         yield (
             f"Blanks in {listed(blanks)} are treated as a value of their own. Whatever they hide "

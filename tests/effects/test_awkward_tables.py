@@ -86,3 +86,38 @@ def test_periods_may_be_named_months():
     table["month"] = months[pd.factorize(table["week"], sort=True)[0]]
     weekly, monthly = (bl.effect(table, unit="city", time=t, **roles) for t in ("week", "month"))
     assert monthly.value == pytest.approx(weekly.value)
+
+
+@pytest.mark.parametrize(
+    ("control", "treated"),
+    [
+        ("unexposed", "exposed"),
+        ("before", "after"),
+        ("control", "No ads"),
+        ("non-member", "member"),
+        ("unvaccinated", "Vaccinated"),
+        ("group_control", "group_ad"),
+        ("original", "challenger"),
+    ],
+)
+def test_the_control_is_known_by_its_name(control, treated):
+    table = confounded(200)
+    table["treatment"] = np.where(table["treatment"], treated, control)
+    result = bl.effect(table, refute=False)
+    assert (result.control, result.value > 0) == (control, True)
+
+
+def test_slips_in_a_table_are_named():
+    table = confounded(300).eval("copy = outcome")
+    assert "repeats the outcome" in str(
+        bl.effect(table, covariates=["copy"], refute=False).warnings
+    )
+    table["treatment"] = np.resize(["control", "test", "Test"], 300)
+    assert "look alike" in str(bl.effect(table, refute=False).warnings)
+
+
+def test_prices_that_never_moved_are_named():
+    table = bl.effects.simulators.shoppers()
+    table["price"] = table.groupby("item")["price"].transform("mean")
+    with pytest.raises(InputError, match="same price on every occasion"):
+        bl.effect(table, unit="visit", treatment="item", outcome="chosen", price="price")
