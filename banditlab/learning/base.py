@@ -11,7 +11,7 @@ from banditlab.core.errors import InputError, counted, suggestion
 from banditlab.core.features import MOST_INDICATORS, MOST_LEVELS, Encoder
 from banditlab.core.parallel import stream
 from banditlab.core.settings import annotations, checked
-from banditlab.logs.arguments import as_floats
+from banditlab.logs.arguments import as_floats, refuse_mixed_orders
 from banditlab.serving.fixed import Kind, kinds_of, typed_columns
 
 FOLDS = 5
@@ -97,6 +97,10 @@ def same_columns(contexts: Any, kinds: dict[str, Kind]) -> pd.DataFrame:
             raise InputError(f"X has {found}, but had {len(kinds):,} when it was fitted on.")
         contexts = contexts.set_axis(list(kinds), axis=1)
     return typed_columns(contexts, kinds)
+
+
+def same_order(contexts: Any, **columns: Any) -> None:
+    refuse_mixed_orders({"X": contexts, **columns})
 
 
 def training_table(contexts: Any, fewest: int = 1) -> pd.DataFrame:

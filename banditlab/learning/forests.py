@@ -126,6 +126,7 @@ class RegressionForest(Forest):
     """The mean of y given the context. It is the meta-learners' default model."""
 
     def fit(self, contexts: Any, y: Any, sample_weight: Any = None, *, cluster: Any = None) -> Self:
+        base.same_order(contexts, y=y, sample_weight=sample_weight, cluster=cluster)
         y, rows = self._take(contexts, y, cluster)
         self._fit_regression(y, base.as_weights(sample_weight, rows))
         return self
@@ -201,6 +202,7 @@ class CausalForest(EffectForest):
     def fit(
         self, contexts: Any, y: Any, *, treatment: Any, propensity: Any = None, cluster: Any = None
     ) -> Self:
+        base.same_order(contexts, y=y, treatment=treatment, propensity=propensity, cluster=cluster)
         self._fit_effect(self._take(contexts, y, cluster)[0], treatment, None, propensity)
         return self
 
@@ -219,6 +221,14 @@ class InstrumentalForest(EffectForest):
         propensity: Any = None,
         cluster: Any = None,
     ) -> Self:
+        base.same_order(
+            contexts,
+            y=y,
+            treatment=treatment,
+            propensity=propensity,
+            cluster=cluster,
+            instrument=instrument,
+        )
         self._fit_effect(self._take(contexts, y, cluster)[0], treatment, instrument, propensity)
         _, w, z = self._residuals
         strength = Scores(w * z, self._clusters).mean()
@@ -251,6 +261,7 @@ class LocalLinearForest(EffectForest):
         propensity: Any = None,
         cluster: Any = None,
     ) -> Self:
+        base.same_order(contexts, y=y, treatment=treatment, propensity=propensity, cluster=cluster)
         y, rows = self._take(contexts, y, cluster)
         if treatment is None:
             self._fit_regression(y, np.ones(rows))

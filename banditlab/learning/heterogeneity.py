@@ -68,6 +68,9 @@ def for_whom(
 
     `learners` are effect learners by name. `groups`, one label a row, replaces the quarters.
     """
+    base.same_order(
+        contexts, y=y, treatment=treatment, propensity=propensity, cluster=cluster, groups=groups
+    )
     table, seed = base.training_table(contexts), checked("seed", seed, Natural)
     rows, level = len(table), checked("level", level, Level)
     y, w = base.as_numbers("y", y, rows), as_treatment(treatment, rows)

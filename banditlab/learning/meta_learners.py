@@ -62,6 +62,9 @@ class MetaLearner(Learner, ABC):
         folds: Any = None,
     ) -> Self:
         """`folds`, one label a row, replaces the five random ones used for cross-fitting."""
+        base.same_order(
+            contexts, y=y, treatment=treatment, propensity=propensity, cluster=cluster, folds=folds
+        )
         self._design, inputs = base.encoded(contexts)
         rows = len(inputs)
         if folds is None:

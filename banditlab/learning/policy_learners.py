@@ -67,6 +67,9 @@ class PolicyLearner(Learner, ABC):
         cluster: Any = None,
     ) -> Self:
         """Actions are the column numbers of `scores`, or a DataFrame's column names."""
+        base.same_order(
+            contexts, scores=scores, eligible=eligible, sample_weight=sample_weight, cluster=cluster
+        )
         table = base.training_table(contexts)
         values, allowed = _checked_scores(scores, eligible, len(table))
         is_named = isinstance(scores, pd.DataFrame)

@@ -41,7 +41,8 @@ def is_reordered(theirs: "pd.Index[Any]", ours: "pd.Index[Any]") -> bool:
 
 def refuse_mixed_orders(columns: Mapping[str, Any]) -> None:
     """Rows are matched by place, which pandas users do not expect of Series."""
-    indexes = [(name, c.index) for name, c in columns.items() if isinstance(c, pd.Series)]
+    labelled = pd.Series | pd.DataFrame
+    indexes = [(name, c.index) for name, c in columns.items() if isinstance(c, labelled)]
     for (first, ours), (name, theirs) in pairwise(indexes):
         if is_reordered(theirs, ours):
             raise InputError(
