@@ -31,6 +31,7 @@ class Range:
 
 
 Count = Annotated[int, Range(1)]
+Level = Annotated[float, Range(0.5, 0.9999)]  # of an interval
 Natural = Annotated[int, Range(0)]
 Replications = Annotated[int, Range(1, 1_000_000)]
 Positive = Annotated[float, Range(0, above=True)]

@@ -8,10 +8,11 @@ import numpy as np
 
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, suggestion
+from banditlab.core.regression import independent
 from banditlab.effects.base import EffectEstimator
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, spread_of
-from banditlab.effects.least_squares import Errors, LeastSquares, independent, is_explained
+from banditlab.effects.least_squares import Errors, LeastSquares, is_explained
 from banditlab.effects.results import Estimate
 
 

@@ -10,10 +10,10 @@ from scipy.special import chdtrc
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
+from banditlab.core.regression import independent, sums_by
 from banditlab.effects.base import Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
-from banditlab.effects.inference import Spread, p_value, reach, sums_by
-from banditlab.effects.least_squares import independent
+from banditlab.effects.inference import Spread, p_value, reach
 from banditlab.effects.logit import ChoiceModel, Menus, maximise
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 from banditlab.effects.sample import Sample

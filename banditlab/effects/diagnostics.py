@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.errors import counted
+from banditlab.core.regression import independent
 from banditlab.effects.adjustment import weighted_difference
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, p_value, reach
-from banditlab.effects.least_squares import independent
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 
 BINS = 40

@@ -10,10 +10,11 @@ import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
+from banditlab.core.regression import sums_by
 from banditlab.effects.adjustment import coefficient
 from banditlab.effects.base import Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
-from banditlab.effects.inference import ALONE, Spread, cluster_spread, p_value, reach, sums_by
+from banditlab.effects.inference import ALONE, Spread, cluster_spread, p_value, reach
 from banditlab.effects.least_squares import Errors
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.panels import (

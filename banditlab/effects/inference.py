@@ -8,6 +8,7 @@ from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError
+from banditlab.core.regression import sums_by
 from banditlab.effects.results import Estimate
 
 PLENTY = 100  # degrees of freedom
@@ -45,15 +46,6 @@ def joint_p_value(values: Floats, covariance: Floats, dof: float = math.inf) -> 
     if math.isinf(dof):
         return float(chdtrc(rank, statistic))
     return float(fdtrc(rank, dof - rank + 1, statistic * (dof - rank + 1) / (rank * dof)))
-
-
-def sums_by(clusters: Ints | None, values: Floats) -> Floats:
-    """Each cluster's total of a column, or of each column."""
-    if clusters is None:
-        return values
-    if values.ndim == 1:
-        return np.asarray(np.bincount(clusters, values), float)
-    return np.column_stack([np.bincount(clusters, column) for column in values.T])
 
 
 def effective_dof(weights: Floats) -> float:

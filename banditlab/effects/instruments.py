@@ -12,17 +12,11 @@ from scipy.special import chdtrc
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, listed
 from banditlab.core.features import Encoder
+from banditlab.core.regression import independent
 from banditlab.effects.base import NO_SPILLOVER, Design, EffectEstimator
 from banditlab.effects.comparison import Comparison, Problem
 from banditlab.effects.inference import Spread, joint_p_value, spread_of
-from banditlab.effects.least_squares import (
-    Errors,
-    LeastSquares,
-    independent,
-    is_explained,
-    residual_of,
-    span,
-)
+from banditlab.effects.least_squares import Errors, LeastSquares, is_explained, residual_of, span
 from banditlab.effects.ratios import EVERYTHING, ratio_interval, strength_checks
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 from banditlab.effects.selection import plug_in_lasso

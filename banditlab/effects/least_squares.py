@@ -4,30 +4,14 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.linalg import lapack
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError
-from banditlab.effects.inference import Spread, sums_by, too_few_clusters
+from banditlab.core.regression import COLLINEAR, independent, sums_by
+from banditlab.effects.inference import Spread, too_few_clusters
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
-COLLINEAR = 1e-10  # of a column's variance that the others leave unexplained
 MOST_CLUSTER_CELLS = 2e7  # clusters x columns², past which leverage is taken row by row
-
-
-def independent(columns: Floats, *, centre: bool = True) -> Ints:
-    """The places of as many columns as are linearly independent, of a constant too if `centre`."""
-    if not columns.shape[1]:
-        return np.arange(0)
-    size = np.einsum("ij,ij->j", columns, columns)
-    centred = columns - columns.mean(axis=0) if centre else columns
-    gram = centred.T @ centred
-    variance = np.diag(gram)
-    scale = np.sqrt(np.where(variance > 1e-24 * size, variance, np.inf))
-    # Of equal columns the first is kept, whatever the rounding.
-    scale = scale * (1 + 1e-9 * np.arange(len(scale)))
-    _, order, rank, _ = lapack.dpstrf(gram / np.outer(scale, scale), tol=COLLINEAR)
-    return np.asarray(np.sort(order[:rank] - 1))
 
 
 def orthonormal(columns: Floats) -> Floats:

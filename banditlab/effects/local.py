@@ -9,7 +9,7 @@ import numpy as np
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted
-from banditlab.effects.inference import sums_by
+from banditlab.core.regression import sums_by
 
 Kernel = Literal["triangular", "uniform"]
 NEIGHBOURS = 3

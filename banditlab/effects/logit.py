@@ -9,7 +9,7 @@ import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError
-from banditlab.effects.inference import sums_by
+from banditlab.core.regression import sums_by
 from banditlab.effects.reading import find_label
 
 

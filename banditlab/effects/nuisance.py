@@ -9,8 +9,8 @@ import numpy as np
 from banditlab.core.arrays import Bools, Floats, Ints, chunks
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Advance, spread_jobs, stream
+from banditlab.core.regression import sums_by
 from banditlab.effects.flexible import Predictor, fit_flexible, fit_linear
-from banditlab.effects.inference import sums_by
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.estimators.reward_models import seeded_copy

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Jobs
-from banditlab.core.settings import Natural, Positive, Range, Settings
+from banditlab.core.settings import Level, Natural, Positive, Range, Settings
 
 Names = tuple[str, ...]
 Label = str | bool | int | float  # a value of a column, such as an action's id
@@ -66,7 +66,7 @@ class EffectOptions(Settings):
     date_format: str | None = None
     bad_lines: str | None = None
 
-    level: Annotated[float, Range(0.5, 0.9999)] = 0.95
+    level: Level = 0.95
     seed: Natural = 0
     n_jobs: Jobs = None
 

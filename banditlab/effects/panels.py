@@ -10,10 +10,11 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
+from banditlab.core.regression import independent, sums_by
 from banditlab.effects.base import NO_SPILLOVER, Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
-from banditlab.effects.inference import ALONE, Spread, cluster_spread, reach, sums_by
-from banditlab.effects.least_squares import independent, is_explained, orthonormal, residual_of
+from banditlab.effects.inference import ALONE, Spread, cluster_spread, reach
+from banditlab.effects.least_squares import is_explained, orthonormal, residual_of
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.results import Estimate
 from banditlab.effects.sample import Sample

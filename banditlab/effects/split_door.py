@@ -15,10 +15,11 @@ from scipy.special import stdtr
 
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.errors import InputError, counted
+from banditlab.core.regression import sums_by
 from banditlab.core.settings import Probability, Range
 from banditlab.effects.base import Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
-from banditlab.effects.inference import Spread, cluster_spread, p_value, sums_by
+from banditlab.effects.inference import Spread, cluster_spread, p_value
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 
 SPLIT_DOOR = Design(

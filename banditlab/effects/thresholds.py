@@ -10,10 +10,11 @@ import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
+from banditlab.core.regression import sums_by
 from banditlab.core.settings import Positive
 from banditlab.effects.base import NO_SPILLOVER, Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
-from banditlab.effects.inference import Spread, cluster_spread, effective_dof, p_value, sums_by
+from banditlab.effects.inference import Spread, cluster_spread, effective_dof, p_value
 from banditlab.effects.least_squares import LeastSquares, is_explained
 from banditlab.effects.local import Kernel, Side, choose_bandwidths, jump
 from banditlab.effects.options import EffectOptions

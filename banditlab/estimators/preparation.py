@@ -8,7 +8,7 @@ import numpy as np
 
 from banditlab.core.errors import InputError, counted
 from banditlab.core.parallel import Progress, part_of
-from banditlab.core.settings import Natural, Range, Settings
+from banditlab.core.settings import Level, Natural, Range, Settings
 from banditlab.estimators.candidates import Candidate, state, uniform
 from banditlab.estimators.holdout import split_log, trained
 from banditlab.estimators.propensities import with_estimated_propensities
@@ -28,7 +28,7 @@ class EvaluateOptions(Settings):
 
     reward_model: Any = "ridge"
     segments: str | None = None
-    level: Annotated[float, Range(0.5, 0.9999)] = 0.95
+    level: Level = 0.95
     worthwhile_lift: Annotated[float, Range(0, above=True)] | None = None
     intervals: Literal["normal", "bootstrap"] | None = None  # for each estimator
     quantiles: tuple[Annotated[float, Range(0.001, 0.999)], ...] = ()  # of the target's reward

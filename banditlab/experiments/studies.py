@@ -15,6 +15,7 @@ from banditlab.core.display import as_html
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
 from banditlab.core.settings import (
+    Level,
     Natural,
     Range,
     Replications,
@@ -53,7 +54,7 @@ class StudyOptions(Settings):
     adaptive: bool = False  # the logger starts afresh on each log, and keeps learning
     reward_model: Any = "ridge"  # as in `evaluate`, or "truth"
     propensities: Literal["logged", "marginal"] = "logged"  # "marginal" ignores the context
-    level: Annotated[float, Range(0.5, 0.9999)] = 0.95
+    level: Level = 0.95
     intervals: Literal["normal", "bootstrap"] = "normal"  # of all estimators but the headline
     seed: Natural = 0
 

@@ -12,13 +12,13 @@ from scipy.special import stdtrit
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Jobs
-from banditlab.core.settings import Count, Natural, Positive, Range, checked
+from banditlab.core.settings import Count, Level, Natural, Positive, Range, checked
 from banditlab.estimators import Estimate
 from banditlab.learning import base
 from banditlab.learning.base import Learner
 from banditlab.learning.forest_engine import Bins, Equations, Grove
 from banditlab.learning.forest_kernels import Sample
-from banditlab.learning.summaries import Level, Scores, overlapping
+from banditlab.learning.summaries import Scores, overlapping
 
 FEWEST_ROWS = 20
 FEWEST_CLUSTERS = 8

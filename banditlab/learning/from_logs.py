@@ -9,7 +9,7 @@ import pandas as pd
 
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.core.parallel import Jobs, Progress, part_of
-from banditlab.core.settings import Natural, Positive, Range, Settings
+from banditlab.core.settings import Level, Natural, Positive, Range, Settings
 from banditlab.estimators import Evaluation, evaluate
 from banditlab.estimators.holdout import split_log
 from banditlab.estimators.propensities import with_estimated_propensities
@@ -23,7 +23,6 @@ from banditlab.learning.contrasts import compare_actions
 from banditlab.learning.heterogeneity import Heterogeneity
 from banditlab.learning.policy_tree import PolicyTree
 from banditlab.learning.scoring import Scoring, net_of_costs
-from banditlab.learning.summaries import Level
 from banditlab.logs import Log
 from banditlab.serving.fixed import FixedPolicy
 from banditlab.simulation.logged import spaced_rows

@@ -3,20 +3,19 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from scipy.special import stdtr, stdtrit
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError
-from banditlab.core.settings import Range, checked
+from banditlab.core.regression import independent, sums_by
+from banditlab.core.settings import Level, checked
 from banditlab.estimators import Estimate
 from banditlab.learning.base import encoded
 
-Level = Annotated[float, Range(0.5, 0.9999)]
 LEAST_PROPENSITY = 0.01
 CURVE_POINTS = 20
 FEWEST_OF_A_TEXT = 30
@@ -54,7 +53,7 @@ class Scores:
     def _table(self, values: Any, influence: Floats) -> pd.DataFrame:
         """Estimates whose errors are the sums of the columns of `influence`."""
         rows, sizes = len(self.values), np.bincount(self.clusters)
-        by_cluster: Any = csr_array((np.ones(rows), (self.clusters, np.arange(rows)))) @ influence
+        by_cluster = sums_by(self.clusters, influence)
         with np.errstate(divide="ignore", invalid="ignore"):  # one cluster gives NaN
             errors = np.sqrt((by_cluster**2 / (1 - sizes / rows)[:, None]).sum(axis=0))
             errors[:] = errors if len(sizes) > 1 else np.nan
@@ -96,7 +95,7 @@ class Scores:
         is_rare[: len(design.encoder.numbers)] = False
         matrix[:, is_rare] = 0
         matrix -= matrix.mean(axis=0)
-        kept = _independent(matrix)
+        kept = independent(matrix)
         table = self.regress(np.column_stack([np.ones(len(matrix)), matrix[:, kept]]))
         scales = [scale for _, scale in design.encoder.numbers.values()]
         units = np.array([1.0, *(scales[at] if at < len(scales) else 1.0 for at in kept)])
@@ -145,14 +144,3 @@ class Scores:
         through_ranks = (np.cumsum(sums) - sums / 2)[ties]  # a row also shifts the others' ranks
         area = self._estimate(terms.mean(), terms + through_ranks - 2 * terms.mean())
         return curve.set_axis(pd.Index(shares.round(2), name="share")), area
-
-
-def _independent(matrix: Floats) -> list[int]:
-    """The columns that are no mix of earlier ones."""
-    left = matrix.T @ matrix
-    sizes, kept = left.diagonal().copy(), []
-    for at in range(len(left)):
-        if left[at, at] > 1e-9 * sizes[at] + 1e-12:
-            kept.append(at)
-            left -= np.outer(left[at], left[at]) / left[at, at]
-    return kept

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from banditlab.core.arrays import Floats
-from banditlab.core.settings import Natural, Range, Settings
+from banditlab.core.settings import Level, Natural, Settings
 from banditlab.estimators.base import Estimator
 from banditlab.estimators.terms import Terms
 from banditlab.estimators.uncertainty.intervals import settle, table_of, tuned_settings
@@ -19,7 +19,7 @@ FEW_EFFECTIVE_ROWS = 100  # below which normal intervals cover too seldom
 class AppraisalOptions(Settings):
     reward_model: Any = "ridge"
     intervals: Literal["normal", "bootstrap"] = "normal"
-    level: Annotated[float, Range(0.5, 0.9999)] = 0.95
+    level: Level = 0.95
     seed: Natural = 0
 
 
