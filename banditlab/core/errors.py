@@ -3,6 +3,19 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# What logs and other tables call the same thing, so that either name leads to the other.
+COUNTERPARTS = (
+    ("log", "data"),
+    ("action", "treatment"),
+    ("reward", "outcome"),
+    ("context", "covariates"),
+    ("user_id", "cluster"),
+    ("blank_reward", "blank_outcome"),
+    ("reward_model", "outcome_model"),
+    ("confounder_odds", "confounder_strength"),
+    ("rounds", "rows"),
+)
+
 
 class InputError(ValueError):
     """Bad input. The message is one or two lines that name the cause and the mend."""
@@ -23,6 +36,7 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else the choices."""
     choices = list(dict.fromkeys(known))
-    if nearest := get_close_matches(name, choices, n=1):
+    others = [other for pair in COUNTERPARTS if name in pair for other in pair if other in choices]
+    if nearest := others or get_close_matches(name, choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {listed(choices, most=30)}." if choices else "There are none."

@@ -64,6 +64,10 @@ class Learning:
     def verdict(self) -> Verdict:
         return self.evaluation.verdict
 
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.evaluation.warnings)
+
     def __repr__(self) -> str:
         return f"{self.policy}\n{self.evaluation!r}"
 
