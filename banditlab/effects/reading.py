@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.errors import InputError, counted, listed, suggestion
-from banditlab.effects.base import Design
+from banditlab.effects.base import ADJUSTMENT, Design
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.logs import Columns, hints
 from banditlab.logs.layout import matches
-from banditlab.logs.spelling import id_text, in_days
+from banditlab.logs.spelling import header_key, id_text, in_days
 
 MOST_ARMS = 50
 MOST_NUMBERED_ARMS = 10  # a column of numbers with more values than this is an amount
@@ -26,6 +27,8 @@ CONTROL_WORDS = (  # the surest signs first
     r"(none|no|not|non|without|off|false|old|0)([\W_].*)?",
     r"before|pre|original|current|existing|default|legacy|standard",
 )
+CODE_NAMES = re.compile(r"(.*[_.])?(id|code|zip|zipcode|postcode|fips|sku)")
+LEAST_TO_AVERAGE = 5  # rows of a category; the mean of one row would repeat its treatment
 PERIOD_WORDS = {"before": 0.0, "pre": 0.0, "after": 1.0, "post": 1.0}
 
 
@@ -118,6 +121,8 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
     sample = Sample(
         columns["outcome"], treatment, arms, frames[0], frames[1], numbers, groups, roles, notes
     )
+    if design is ADJUSTMENT:
+        sample = _with_averages(sample)
     sample.warnings.extend([*warnings, *_about_covariates(sample)])
     return sample
 
@@ -252,20 +257,43 @@ def find_label(wanted: object, labels: list[str], key: str) -> int:
     raise InputError(f"{key}={wanted} is not in the table. {suggestion(str(wanted), labels)}")
 
 
+def _pooled(sample: Sample) -> dict[str, int]:
+    """The covariates that have many rows in categories without an indicator, with the count."""
+    counts = {
+        name: int(np.sum(columns[sample.covariates[name].cat.codes.to_numpy()] < 0))
+        for name, columns in sample.encoder.levels.items()
+    }
+    return {name: count for name, count in counts.items() if count > 0.01 * len(sample)}
+
+
+def _with_averages(sample: Sample) -> Sample:
+    sizes = {name: sample.covariates[name].value_counts() for name in _pooled(sample)}
+    averaged = tuple(n for n, s in sizes.items() if s[s >= LEAST_TO_AVERAGE].sum() > s.sum() / 2)
+    sample.notes.extend(
+        f"Covariate {name!r} has many values, so models see each one's means of the treatment "
+        "and of the numeric covariates."
+        for name in averaged
+    )
+    return replace(sample, averaged=averaged) if averaged else sample
+
+
 def _about_covariates(sample: Sample) -> Iterator[str]:
-    for name, (_, scale) in sample.encoder.numbers.items():
-        if np.ptp(sample.covariates[name].to_numpy() - sample.outcome) < 1e-9 * scale:
+    for name, column in sample.covariates.select_dtypes(float).items():
+        if CODE_NAMES.fullmatch(header_key(str(name))) and column.nunique() > 2:
+            yield (
+                f"Covariate {name!r} is taken as an amount. If its numbers are only codes, that "
+                f"hardly adjusts for it: give categorical=[{name}]."
+            )
+        if np.ptp(column.to_numpy() - sample.outcome) < 1e-9 * column.std():
             yield f"Covariate {name!r} repeats the outcome, which hides any effect. Take it out."
     if blanks := sample.encoder.with_blanks:
         yield (
             f"Blanks in {listed(blanks)} are treated as a value of their own. Whatever they hide "
             "is not adjusted for."
         )
-    for name, columns in sample.encoder.levels.items():
-        pooled = columns[sample.covariates[name].cat.codes.to_numpy()] < 0
-        if pooled.mean() > 0.01:
-            yield (
-                f"Covariate {name!r} has too many values to model one by one: the rare ones, in "
-                f"{counted(int(pooled.sum()), 'row')}, are pooled and not adjusted for. Group "
-                "them, or use estimators=[exact]."
-            )
+    for name, count in _pooled(sample).items():
+        yield (
+            f"Covariate {name!r} has too many values to model one by one: the rare ones, in "
+            f"{counted(count, 'row')}, are pooled and not adjusted for. Group them, or use "
+            "estimators=[exact]."
+        )

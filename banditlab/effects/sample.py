@@ -6,9 +6,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.features import Encoder
+
+SURE = 0.001  # stands for a share of 0
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Sample:
     roles: dict[str, str]  # the column that took each role
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    averaged: tuple[str, ...] = ()  # covariates with too many categories for an indicator each
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -56,10 +60,33 @@ class Sample:
         return next((self.codes(role) for role in ("cluster", "unit") if role in self.groups), None)
 
     @cached_property
+    def modelled(self) -> pd.DataFrame:
+        """The covariates, with each of `averaged` replaced by its categories' means.
+
+        Categories that are alike in their mean treatment and covariates can be compared as one
+        (Mundlak's device).
+        """
+        if not self.averaged:
+            return self.covariates
+        numbers, means = self.covariates.select_dtypes(float), {}
+        doses = {arm: self.treatment == at for at, arm in enumerate(self.arms) if at}
+        for name in self.averaged:
+            codes = self.covariates[name].cat.codes.to_numpy()
+            for label, dose in (doses or {"treatment": self.treatment}).items():
+                mean = pd.Series(dose).groupby(codes).transform("mean").to_numpy(float)
+                if doses:  # on the scale on which the treatment's model is linear
+                    means[f"{name}=(log odds of {label})"] = logit(mean.clip(SURE, 1 - SURE))
+                else:
+                    means[f"{name}=(mean {label})"] = mean
+            for column, mean_of in numbers.groupby(codes).transform("mean").items():
+                means[f"{name}=(mean {column})"] = mean_of.to_numpy()
+        return self.covariates.drop(columns=list(self.averaged)).assign(**means)
+
+    @cached_property
     def encoder(self) -> Encoder:
-        return Encoder.fit(self.covariates)
+        return Encoder.fit(self.modelled)
 
     @cached_property
     def features(self) -> Floats:
         """The covariates as a standardised matrix, whose columns `encoder.names` names."""
-        return self.encoder.transform(self.covariates)
+        return self.encoder.transform(self.modelled)

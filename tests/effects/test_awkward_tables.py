@@ -121,3 +121,28 @@ def test_prices_that_never_moved_are_named():
     table["price"] = table.groupby("item")["price"].transform("mean")
     with pytest.raises(InputError, match="same price on every occasion"):
         bl.effect(table, unit="visit", treatment="item", outcome="chosen", price="price")
+
+
+def stores(is_amount=False):
+    rng = np.random.default_rng(0)
+    store = rng.integers(250, size=3000)
+    quality = rng.normal(size=250)[store]
+    x = quality + rng.normal(size=3000)
+    dose = 0.6 * quality + 0.3 * x + rng.logistic(size=3000)
+    dose = dose if is_amount else (dose > 0) * 1
+    outcome = 2 * dose + 3 * quality + x + rng.normal(size=3000)
+    return pd.DataFrame({"store_id": store, "x": x, "treatment": dose, "outcome": outcome})
+
+
+@pytest.mark.parametrize("is_amount", [False, True])
+def test_hundreds_of_categories_are_adjusted_for(is_amount):
+    result = bl.effect(
+        stores(is_amount), covariates=["store_id", "x"], categorical=["store_id"], refute=False
+    )
+    assert result.value == pytest.approx(2, abs=0.15)
+    assert result.covariates == ["store_id", "x"]
+
+
+def test_an_id_taken_as_an_amount_is_named():
+    result = bl.effect(stores().head(300), covariates=["store_id"], refute=False)
+    assert "categorical=[store_id]" in str(result.warnings)
