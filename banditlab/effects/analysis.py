@@ -176,6 +176,8 @@ def _contrast(
             else replace(options, folds=2)
         )
         checks += refuting.refutations(pair, partial(rerun, options=quick), options.seed)
+    if prior:
+        checks.append(prior.check(answer.value, answer.std_error))
     tables = {e.name: e.table for e in reversed([*exhibits, *(exhibit for _, exhibit in found)])}
     is_action = sample.arms and design.treatment != "items"
     return Contrast(

@@ -42,10 +42,10 @@ SIGNS = {
     "nests": "nested_logit",
     "price": "multinomial_logit",
     "remove": "multinomial_logit",
-    "time": "did",
-    "start": "did",
     "randomised": "ml_adjusted",
     "shares": "ml_adjusted",
+    "time": "did",
+    "start": "did",
 }
 
 

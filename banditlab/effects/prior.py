@@ -12,6 +12,7 @@ from scipy.special import ndtr, softmax
 
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, counted, listed
+from banditlab.effects.results import ALARM, Check
 from banditlab.logs import read_table
 
 LEAST_EXPERIMENTS = 10
@@ -74,13 +75,26 @@ class Prior:
         real = self.weights @ (1 - CHANCES)
         return float(np.sqrt(real @ self.spreads**2 / real.sum()))
 
+    def _mixture(self, std_error: float) -> tuple[Floats, Floats]:
+        """The chances and the variances of an estimate: with no effect, then with each spread."""
+        chances = np.append(self.chance_of_no_effect, self.weights @ (1 - CHANCES))
+        return chances, std_error**2 + np.append(0.0, self.spreads**2)
+
+    def check(self, value: float, std_error: float) -> Check:
+        """Whether past experiments leave room for an estimate as large as this."""
+        chances, totals = self._mixture(std_error)
+        p = 2 * float(chances @ ndtr(-abs(value) / np.sqrt(totals)))
+        finding = f"Past experiments give an estimate this large a chance of {p:.2g}."
+        if p < ALARM:
+            finding += " They may be on another scale, so the Bayesian test shrinks it too far."
+        return Check("past_experiments", p >= ALARM, finding)
+
     def posterior(self, value: float, std_error: float, level: float = 0.95) -> dict[str, Any]:
         from scipy.optimize import brentq
 
         if not std_error > 0:
             raise InputError("The Bayesian test needs an estimate with a standard error above 0.")
-        totals = std_error**2 + np.append(0.0, self.spreads**2)
-        before = np.append(self.chance_of_no_effect, self.weights @ (1 - CHANCES))
+        before, totals = self._mixture(std_error)
         after = softmax(np.log(before + 1e-300) + _log_density(value, totals))
         none, real, kept = after[0], after[1:], self.spreads**2 / totals[1:]
         means, deviations = kept * value, np.sqrt(kept) * std_error

@@ -146,3 +146,15 @@ def test_hundreds_of_categories_are_adjusted_for(is_amount):
 def test_an_id_taken_as_an_amount_is_named():
     result = bl.effect(stores().head(300), covariates=["store_id"], refute=False)
     assert "categorical=[store_id]" in str(result.warnings)
+
+
+@pytest.mark.parametrize(("scale", "warned"), [(0.001, True), (20, False)])
+def test_a_history_on_another_scale_is_caught(scale, warned):
+    past = bl.effects.simulators.past_experiments() * scale
+    result = bl.effect(confounded(300), randomised=True, past_experiments=past, refute=False)
+    assert ("another scale" in str(result.warnings)) == warned
+
+
+def test_a_test_with_a_time_column_is_told_about_time():
+    with pytest.raises(InputError, match=r"^time= has no part"):
+        bl.effect(confounded(50), randomised=True, time="x")
