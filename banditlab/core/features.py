@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Floats, Ints
+from banditlab.core.arrays import Bools, Floats, Ints
 
 MOST_LEVELS = 100  # of one text column
 MOST_INDICATORS = 500  # of all text columns together
+BEYOND_CHANCE = 6  # standard errors of a statistic with a long right tail
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,25 @@ class Encoder:
             column = columns[table[name].cat.codes.to_numpy()]
             matrix[column[column >= 0], np.flatnonzero(column >= 0)] = 1.0
         return matrix.T
+
+    def pooled(self, table: pd.DataFrame) -> dict[str, Bools]:
+        """For each text column, the rows whose text has no indicator."""
+        return {
+            name: own[table[name].cat.codes.to_numpy()] < 0 for name, own in self.levels.items()
+        }
+
+    def overlooked(self, table: pd.DataFrame, residuals: Floats) -> list[str]:
+        """The columns in which rows that share a pooled text have like residuals, beyond chance."""
+        found = []
+        for name, rows in self.pooled(table).items():
+            codes, own = table[name].cat.codes.to_numpy()[rows].astype(int) + 1, residuals[rows]
+            for column in own.T if own.ndim == 2 else [own]:
+                sums, squares, fourths = (np.bincount(codes, column**p) for p in (1, 2, 4))
+                noise = np.sqrt(2 * np.sum(np.maximum(squares**2 - fourths, 0)))
+                if noise > 0 and np.sum(sums**2 - squares) > BEYOND_CHANCE * noise:
+                    found.append(name)
+                    break
+        return found
 
 
 def _cut(counts: Ints, most: int) -> int:

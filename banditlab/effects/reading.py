@@ -259,10 +259,7 @@ def find_label(wanted: object, labels: list[str], key: str) -> int:
 
 def _pooled(sample: Sample) -> dict[str, int]:
     """The covariates that have many rows in categories without an indicator, with the count."""
-    counts = {
-        name: int(np.sum(columns[sample.covariates[name].cat.codes.to_numpy()] < 0))
-        for name, columns in sample.encoder.levels.items()
-    }
+    counts = {n: int(rows.sum()) for n, rows in sample.encoder.pooled(sample.covariates).items()}
     return {name: count for name, count in counts.items() if count > 0.01 * len(sample)}
 
 

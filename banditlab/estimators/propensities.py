@@ -4,16 +4,19 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_softmax
 
 from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
-from banditlab.core.errors import InputError
+from banditlab.core.errors import InputError, listed
+from banditlab.core.features import MOST_LEVELS, Encoder
 from banditlab.estimators.folds import FOLDS, assign_folds
 from banditlab.logs import Log
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 
 MOST_ACTIONS = 200
 MOST_FIT_CELLS = 1_000_000  # rows x actions, which is what boosting's time grows with
+MOST_TESTED_ACTIONS = 5
 FORESEEN = 0.97  # of the logged actions, by a held-out model
 FEWEST_CHOICES = (
     1.25  # the mean of 1 / propensity: 1 for a fixed rule, and 2 or more if it explores
@@ -62,7 +65,9 @@ def with_estimated_propensities(log: Log, seed: int) -> Log:
     blends = np.array(
         [_best_blend(logs[own], allowed[own], taken[own], counts[own]) for own in trains]
     )
-    _refuse_no_exploration(_normalised(np.einsum("nkm,nm->nk", logs, blends[fold]), allowed), taken)
+    fitted = _normalised(np.einsum("nkm,nm->nk", logs, blends[fold]), allowed)
+    _refuse_no_exploration(fitted, taken)
+    _refuse_overlooked(log.context.iloc[rows], np.eye(actions)[taken] - np.exp(fitted), log)
     probabilities = allocate((len(log), actions))
     for chunk in chunks(len(log), 2 * actions + features.problem.features):
         logs, allowed = evidence(np.arange(chunk.start, chunk.stop))
@@ -80,6 +85,16 @@ def _refuse_no_exploration(logs: Floats, taken: Ints) -> None:
             f"The context gives away the logged action on {foreseen:.1%} of rows, so the log has "
             "no exploration.\nIf a context column was recorded after the decision, leave it out; "
             "otherwise run an A/B test, or log a few percent of random actions."
+        )
+
+
+def _refuse_overlooked(contexts: pd.DataFrame, residuals: Floats, log: Log) -> None:
+    # Only the commonest actions have rows enough for the test.
+    common = np.argsort(-residuals.var(axis=0))[:MOST_TESTED_ACTIONS]
+    if names := Encoder.fit(log.context).overlooked(contexts, residuals[:, common]):
+        raise InputError(
+            f"The action depends on {listed(names)}, which has too many values to estimate "
+            f"propensities for. Group them into at most {MOST_LEVELS}, or use `banditlab effect`."
         )
 
 

@@ -1,5 +1,6 @@
 """What every learner shares: checked settings, and checked and encoded inputs."""
 
+import warnings
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
-from banditlab.core.errors import InputError, counted, suggestion
+from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.core.features import MOST_INDICATORS, MOST_LEVELS, Encoder
 from banditlab.core.parallel import stream
 from banditlab.core.settings import annotations, checked
@@ -78,6 +79,20 @@ class Design:
             for name, places in self.places.items()
         }
         return replace(self.encoder, levels=levels).transform(table)
+
+
+def warn_of_overlooked(design: Design, contexts: Any, treatment: Floats) -> None:
+    """For a treatment whose propensity is not known, and will be fitted."""
+    if not design.places:
+        return
+    table = same_columns(contexts, design.kinds)
+    if names := design.encoder.overlooked(table, treatment - treatment.mean()):
+        warnings.warn(
+            f"The treatment depends on {listed(names)}, which has too many values to adjust for, "
+            f"so the effects may be far off. Group them into at most {MOST_LEVELS}, or give "
+            "propensity=.",
+            stacklevel=2,
+        )
 
 
 def encoded_width(table: pd.DataFrame) -> int:

@@ -136,12 +136,16 @@ class RegressionForest(Forest):
 class EffectForest(Forest):
     """A forest on the outcome, treatment and instrument, each less its out-of-bag prediction."""
 
-    def _fit_effect(self, y: Floats, treatment: Any, instrument: Any, propensity: Any) -> None:
+    def _fit_effect(
+        self, contexts: Any, y: Floats, treatment: Any, instrument: Any, propensity: Any
+    ) -> None:
         w = base.as_varying("treatment", treatment, len(y))
         z = w if instrument is None else base.as_varying("instrument", instrument, len(y))
         self._is_binary, self._is_known = base.is_binary(z), propensity is not None
         if self._is_known and not self._is_binary:
             raise InputError("propensity= needs a treatment, or an instrument, of 0s and 1s.")
+        if not self._is_known:
+            base.warn_of_overlooked(self._design, contexts, z)
         self.propensity_ = (
             base.as_propensities(propensity, len(y)) if self._is_known else self._expected(z, 1)
         )
@@ -203,7 +207,7 @@ class CausalForest(EffectForest):
         self, contexts: Any, y: Any, *, treatment: Any, propensity: Any = None, cluster: Any = None
     ) -> Self:
         base.same_order(contexts, y=y, treatment=treatment, propensity=propensity, cluster=cluster)
-        self._fit_effect(self._take(contexts, y, cluster)[0], treatment, None, propensity)
+        self._fit_effect(contexts, self._take(contexts, y, cluster)[0], treatment, None, propensity)
         return self
 
 
@@ -229,7 +233,9 @@ class InstrumentalForest(EffectForest):
             cluster=cluster,
             instrument=instrument,
         )
-        self._fit_effect(self._take(contexts, y, cluster)[0], treatment, instrument, propensity)
+        self._fit_effect(
+            contexts, self._take(contexts, y, cluster)[0], treatment, instrument, propensity
+        )
         _, w, z = self._residuals
         strength = Scores(w * z, self._clusters).mean()
         self.first_stage_f_ = (strength.value / strength.std_error) ** 2
@@ -266,7 +272,7 @@ class LocalLinearForest(EffectForest):
         if treatment is None:
             self._fit_regression(y, np.ones(rows))
         else:
-            self._fit_effect(y, treatment, None, propensity)
+            self._fit_effect(contexts, y, treatment, None, propensity)
         self._linear = self._linear_columns()
         flat, plane = self._equations.regressors, self._plane(self._matrix)
         design = (flat[:, :, None] * plane[:, None, :]).reshape(rows, -1)

@@ -76,6 +76,8 @@ class MetaLearner(Learner, ABC):
             None if propensity is None else base.as_propensities(propensity, rows),
             pd.factorize(base.as_numbers("folds", folds, rows))[0],
         )
+        if propensity is None:
+            base.warn_of_overlooked(self._design, contexts, trial.w)
         self._effect = self._fit(trial)
         return self
 

@@ -6,6 +6,8 @@ import pytest
 
 import banditlab as bl
 from banditlab.core.errors import InputError
+from banditlab.core.features import Encoder
+from banditlab.learning.heterogeneity import Ridge
 
 
 def confounded(rows=1500):
@@ -158,3 +160,20 @@ def test_a_history_on_another_scale_is_caught(scale, warned):
 def test_a_test_with_a_time_column_is_told_about_time():
     with pytest.raises(InputError, match=r"^time= has no part"):
         bl.effect(confounded(50), randomised=True, time="x")
+
+
+def test_models_that_pool_a_confounders_categories_say_so():
+    table = stores().astype({"store_id": str})
+    contexts = table[["store_id"]].astype("category")
+    for learner in (bl.learning.CausalForest(n_estimators=8), bl.learning.TLearner(Ridge())):
+        with pytest.warns(UserWarning, match="depends on store_id"):
+            learner.fit(contexts, table["outcome"], treatment=table["treatment"])
+    log = bl.Log(action=table["treatment"], reward=table["outcome"], context=contexts)
+    with pytest.raises(InputError, match="depends on store_id"):
+        bl.evaluate(log, {1: 1}, estimate_propensity=True)
+
+
+def test_pooled_categories_that_do_not_matter_raise_no_alarm():
+    rng, contexts = np.random.default_rng(0), stores()[["store_id"]].astype("category")
+    encoder = Encoder.fit(contexts)
+    assert not any(encoder.overlooked(contexts, (rng.random(3000) < 0.3) - 0.3) for _ in range(200))
