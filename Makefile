@@ -7,7 +7,7 @@ DIGITS := environments=classification
 .PHONY: demo test lint
 
 demo: $(VENV)/installed
-	$(BIN)/banditlab simulate $(DIGITS) 'policies=[linucb,thompson,epsilon_greedy]' \
+	$(BIN)/banditlab simulate $(DIGITS) 'policies=[linucb,thompson,epsilon_greedy,kernel_ucb]' \
 		policies.thompson.alpha=0.25 policies.epsilon_greedy.epsilon=0.2 \
 		rounds=1797 log=true out=$(DEMO)/regret
 	$(BIN)/banditlab study $(DIGITS) logger.epsilon=0.5 target_training=1000 \
@@ -18,7 +18,7 @@ demo: $(VENV)/installed
 	@echo "Each folder also has a report.html."
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

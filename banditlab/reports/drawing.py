@@ -133,6 +133,7 @@ def draw_measure(
         table = table.assign(**{x: table[x].astype(object).fillna("null")})
     settings = list(dict.fromkeys(table[x]))
     is_numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in settings)
+    is_numeric &= len(settings) > 1  # a single value has no axis to be nudged along
     for index, (name, look) in enumerate(looks.items()):
         part = table[table[series] == name]
         if is_numeric:
