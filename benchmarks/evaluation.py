@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -42,13 +43,14 @@ def time_ours():
 
     action, reward, propensity, target, predictions = arrays()
 
-    def run(function):
+    def run(function, **options):
         log = bl.Log(action=action, reward=reward, propensity=propensity)
-        return function(log, target, reward_model=predictions)
+        return function(log, target, reward_model=predictions, **options)
 
+    six = ["ips", "snips", "dm", "dr", bl.estimators.SNDR(), bl.estimators.SwitchDR(threshold=5)]
     run(bl.evaluate)  # loads the compiled code
-    points, values = best_time(lambda: run(bl.estimate))
-    return points, best_time(lambda: run(bl.evaluate))[0], values.tolist()
+    timed = [best_time(partial(run, bl.estimate, estimators=some)) for some in (six, six[:4])]
+    return timed[0][0], timed[1][0], best_time(partial(run, bl.evaluate))[0], timed[0][1].tolist()
 
 
 def time_obp():
@@ -62,15 +64,17 @@ def time_obp():
         ope.SelfNormalizedInverseProbabilityWeighting(),
         ope.DirectMethod(),
         ope.DoublyRobust(),
+        ope.SelfNormalizedDoublyRobust(),
+        ope.SwitchDoublyRobust(lambda_=5.0),
     ]
     given = {
         "action_dist": target[:, :, None],
         "estimated_rewards_by_reg_model": predictions[:, :, None],
     }
-    peer = ope.OffPolicyEvaluation(feedback, estimators)
-    points, values = best_time(lambda: peer.estimate_policy_values(**given))
-    intervals, _ = best_time(lambda: peer.estimate_intervals(**given, n_bootstrap_samples=100))
-    return points, intervals, list(values.values())
+    six, four = (ope.OffPolicyEvaluation(feedback, some) for some in (estimators, estimators[:4]))
+    timed = [best_time(partial(peer.estimate_policy_values, **given)) for peer in (six, four)]
+    intervals, _ = best_time(lambda: four.estimate_intervals(**given, n_bootstrap_samples=100))
+    return timed[0][0], timed[1][0], intervals, list(timed[0][1].values())
 
 
 if __name__ == "__main__":
@@ -79,7 +83,9 @@ if __name__ == "__main__":
     else:
         theirs = json.loads(subprocess.check_output([sys.argv[1], __file__, "--as-peer"]))
         ours = time_ours()
-        np.testing.assert_allclose(ours[2], theirs[2], rtol=1e-9)
-        for index, job in enumerate(("IPS, SNIPS, DM and DR", "the same with intervals")):
+        np.testing.assert_allclose(ours[3], theirs[3], rtol=1e-9)
+        for index, job in enumerate(
+            ("six estimates", "IPS, SNIPS, DM and DR", "those with intervals")
+        ):
             mine, peer = ours[index], theirs[index]
             print(f"{job}: obp {peer:.3f} s, banditlab {mine:.3f} s, {peer / mine:.1f}x")
