@@ -1,5 +1,7 @@
 """The entry point. It imports nothing heavy, so that help and typing mistakes are quick."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from importlib.resources import files
@@ -26,6 +28,10 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    # Imports and compilation make a million lasting objects. Sweeping them again and again, and
+    # once more at exit, was a quarter of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         dispatch(sys.argv[1:])
     except InputError as error:
