@@ -75,7 +75,9 @@ def _verdict(result: Evaluation) -> str:
 def _lines(result: Evaluation) -> Iterator[str]:
     leader, logged = result.leader, result.logged_value
     logged_text = number(logged, (leader.interval[1] - leader.interval[0]) / 4)
-    change = f" ({leader.lift / logged:+z.1%})" if logged > 0 and not leader.blocked_by else ""
+    change = (
+        f" ({leader.lift / logged:+z.1%})" if logged > 0 and leader.verdict != "cannot_tell" else ""
+    )
     yield (
         f"Reward a row: {logged_text} as logged, {with_interval(leader.value, leader.interval)} "
         f"under the target{change}."
