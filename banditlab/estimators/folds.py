@@ -65,13 +65,18 @@ def time_order(log: Log) -> Ints:
     return np.argsort(time, kind="stable")
 
 
+def _has_several(users: Ints) -> bool:
+    return any((users[rows] != users[0]).any() for rows in chunks(len(users)))
+
+
 def assign_folds(log: Log, count: int, seed: int) -> Ints:
     """A random fold for each row, the same for all of a user's rows."""
     rng = stream(seed, count)
     folds = allocate(len(log), np.int8)
     for rows in chunks(len(log)):
         folds[rows] = rng.permutation(rows.stop - rows.start) % count
-    if log.user_id is not None:
+    # A lone user's rows must be split, or there would be nothing to learn from.
+    if log.user_id is not None and _has_several(log.user_id.codes):
         # Users are dealt out in order of first appearance, so that their names do not matter.
         codes, dealt = log.user_id.codes, 0
         of_user = np.full(len(log.user_id.categories) + 1, -1, np.int8)

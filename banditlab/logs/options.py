@@ -1,9 +1,9 @@
 """Everything that a user can say about how a log is to be read."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from banditlab.core.errors import InputError, suggestion
+from banditlab.core.errors import InputError
 from banditlab.core.settings import PositiveProbability, Settings
 
 Format = Literal[
@@ -102,14 +102,6 @@ class ReadOptions(Spelling):
             raise InputError(
                 f"encoding={self.encoding} is unknown. Common ones are utf-8, cp1252 and utf-16."
             ) from None
-
-    @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        known = [option.name for option in fields(cls)]
-        for name in keywords:
-            if name not in known:
-                raise InputError(f"There is no option {name!r}. {suggestion(name, known)}")
-        return cls(**keywords)
 
     @property
     def separator_mark(self) -> str | None:

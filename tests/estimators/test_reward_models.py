@@ -128,3 +128,8 @@ def test_ten_thousand_actions_need_no_rows_by_actions_array(target):
     assert peak < rows * actions / 2
     assert result.interval[0] < 0.1 < result.interval[1]
     assert result.leader.blocked_by is None
+
+
+def test_a_log_of_one_user_still_gets_a_model():
+    log = bl.read_log(shop().assign(user_id="only"), context=["age"])
+    assert bl.estimate(log, "best")["dm"] == pytest.approx(0.6, abs=0.1)
