@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import combinations, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import networkx as nx
 
 from banditlab.core.errors import InputError, listed, suggestion
+from banditlab.core.paths import user_path
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.reading import expand
 from banditlab.logs import Columns
@@ -29,7 +29,7 @@ def parse_graph(text: str) -> Any:
     `a <-> b` is a hidden common cause.
     """
     if not ARROW.search(text):
-        if not (path := Path(text[:250]).expanduser()).is_file():
+        if not (path := user_path(text[:250])).is_file():
             raise InputError(f"graph={text:.60} is neither a file nor arrows such as 'a -> b'.")
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     graph: Any = nx.DiGraph()

@@ -41,9 +41,6 @@ class Forest(Learner):
         """With no contexts, each training row's prediction by the trees that never saw it."""
         return self._solve(contexts, spread=False)[0]
 
-    def predict_std_error(self, contexts: Any = None) -> Floats:
-        return self._solve(contexts, spread=True)[1]
-
     def predict_interval(self, contexts: Any = None, level: float = 0.95) -> Floats:
         """Pointwise intervals, one row a context. They allow for noise, and not for smoothing."""
         tail = (1 + checked("level", level, Level)) / 2

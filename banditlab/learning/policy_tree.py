@@ -40,7 +40,7 @@ class PolicyTree(PolicyLearner):
         penalty = self._validated(lesson) if self.split_penalty == "cv" else self.split_penalty
         search, order = self._search(lesson, self.max_splits)
         root = search.tree(self.max_depth, penalty * len(lesson.table))
-        self.is_exact_, self.split_penalty_ = search.is_exact, penalty
+        self.is_exact_ = search.is_exact
         return _policy(root, order, lesson)
 
     def _search(self, lesson: Lesson, max_splits: int | None) -> tuple[Search, Ints]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.errors import InputError, counted
+from banditlab.core.paths import user_path
 from banditlab.logs import arguments, stored
 from banditlab.logs.layout import METADATA
 from banditlab.logs.options import ROLES
@@ -32,7 +33,7 @@ def write_log(
 
     The file appears whole or not at all.
     """
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on an unknown user)
+    path = user_path(path)
     suffix = next((suffix for suffix in _FORMATS if path.name.lower().endswith(suffix)), None)
     if suffix is None:
         raise InputError(f"The name {path.name} must end in .parquet, .csv or .csv.gz.")

@@ -11,6 +11,7 @@ import banditlab as bl
 from banditlab import effects as fx
 from banditlab.cli.presets import offered
 from banditlab.effects.catalogue import ESTIMATORS
+from banditlab.effects.graph import parse_graph
 
 QUICK = {"outcome_model": "linear", "treatment_model": "linear", "refute": False}
 BASE = "x0 -> treatment -> outcome; x0 -> outcome"
@@ -160,3 +161,8 @@ def test_each_command_offers_only_its_own_estimators(cli):
     assert "aipw" not in cli("evaluate --help").stdout + cli("study --help").stdout
     assert "not among the estimators of effect" in cli("effect data=t.csv estimators=[dr]").failure
     assert "matching" not in cli("evaluate log=t.csv estimators=[matchin]").failure
+
+
+def test_a_missing_graph_file_whose_name_starts_with_a_tilde_is_named():
+    with pytest.raises(bl.InputError, match="neither a file nor arrows"):
+        parse_graph("~no-such-graph.txt")
