@@ -1,0 +1,1 @@
+"""Time everything that users call, beside its peers: python -m benchmarks.speed --help"""
