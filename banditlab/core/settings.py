@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Real
@@ -146,3 +146,13 @@ def refuse_repeated_names(items: Sequence[Named], plural: str) -> None:
     name, uses = Counter(item.name for item in items).most_common(1)[0]
     if uses > 1:
         raise InputError(f"{uses} {plural} are called {name!r}. Give each its own label=.")
+
+
+def looked_up(given: Any, known: Mapping[str, Named], kind: type, noun: str) -> list[Any]:
+    """One `kind` or several, each given as itself or by its name in `known`."""
+    found = []
+    for item in [given] if isinstance(given, kind | str) else given:
+        found.append(known.get(item) if isinstance(item, str) else item)
+        if not isinstance(found[-1], kind):
+            raise InputError(f"{item!r} is not {noun}. {suggestion(str(item), known)}")
+    return found

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from banditlab.core.errors import InputError, listed, suggestion
-from banditlab.core.settings import refuse_repeated_names
+from banditlab.core.errors import InputError, listed
+from banditlab.core.settings import looked_up, refuse_repeated_names
 from banditlab.effects.adjustment import AIPW, Naive, PartiallyLinear, Regression, Weighting
 from banditlab.effects.base import ADJUSTMENT, EXPERIMENT, Design, EffectEstimator
 from banditlab.effects.choice import MultinomialLogit, NestedLogit
@@ -50,14 +50,7 @@ SIGNS = {
 
 
 def as_estimators(given: Sequence[EffectEstimator | str] | None) -> list[EffectEstimator]:
-    chosen = []
-    for item in [given] if isinstance(given, EffectEstimator | str) else given or ():
-        estimator = ESTIMATORS.get(item) if isinstance(item, str) else item
-        if not isinstance(estimator, EffectEstimator):
-            raise InputError(
-                f"{item!r} is not an estimator of effects. {suggestion(str(item), ESTIMATORS)}"
-            )
-        chosen.append(estimator)
+    chosen = looked_up(given or (), ESTIMATORS, EffectEstimator, "an estimator of effects")
     if chosen:
         refuse_repeated_names(chosen, "estimators")
     return chosen

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from banditlab.core.errors import InputError, listed, suggestion
-from banditlab.core.settings import refuse_repeated_names
+from banditlab.core.errors import InputError, listed
+from banditlab.core.settings import looked_up, refuse_repeated_names
 from banditlab.estimators.base import Estimator
 from banditlab.estimators.classic import DM, DR, IPS, SNIPS
 from banditlab.estimators.headline import Headline
@@ -68,17 +68,13 @@ SETTINGS = {
 
 def as_estimators(given: Estimators, setting: str = "actions") -> tuple[Estimator, ...]:
     """Estimators for one setting. Ours may be given by name."""
-    fitting = [name for name, estimator in CATALOGUE.items() if estimator.setting == setting]
-    chosen = []
-    for item in [given] if isinstance(given, Estimator | str) else given:
-        estimator = CATALOGUE.get(item) if isinstance(item, str) else item
-        if not isinstance(estimator, Estimator):
-            raise InputError(f"{item!r} is not an estimator. {suggestion(str(item), fitting)}")
+    fitting = {name: e for name, e in CATALOGUE.items() if e.setting == setting}
+    chosen = looked_up(given, fitting | CATALOGUE, Estimator, "an estimator")
+    for estimator in chosen:
         if estimator.setting != setting:
             raise InputError(
                 f"{estimator.name} is for {SETTINGS[estimator.setting]}. "
                 f"Here, choose from: {listed(fitting)}."
             )
-        chosen.append(estimator)
     refuse_repeated_names(chosen, "estimators")
     return tuple(chosen)
