@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from banditlab.estimators import evaluate as evaluate
     from banditlab.estimators import evaluate_continuous as evaluate_continuous
     from banditlab.estimators import evaluate_slates as evaluate_slates
-    from banditlab.experiments import rank_estimators as rank_estimators
-    from banditlab.experiments import study as study
+    from banditlab.experiments.ranking import rank_estimators as rank_estimators
     from banditlab.experiments.results import load as load
+    from banditlab.experiments.studies import study as study
     from banditlab.learning import learn as learn
     from banditlab.logs import Log as Log
     from banditlab.logs import read_log as read_log
@@ -46,8 +46,8 @@ _HOMES = {
     "effect": "effects",
     "evaluate_continuous": "estimators",
     "evaluate_slates": "estimators",
-    "rank_estimators": "experiments",
-    "study": "experiments",
+    "rank_estimators": "experiments.ranking",
+    "study": "experiments.studies",
     "load": "experiments.results",
     "save": "reports.saving",
 }

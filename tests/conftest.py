@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import matplotlib  # noqa: F401 (with it loaded, commands fork no process to draw in)
 import pytest
 
 from banditlab.cli.main import main

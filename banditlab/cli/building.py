@@ -14,7 +14,6 @@ from banditlab.cli.command import Config
 from banditlab.cli.presets import FOLDERS
 from banditlab.core.errors import InputError, listed, suggestion
 from banditlab.core.settings import Named, SettingError, Settings
-from banditlab.estimators.reward_models import named_model
 
 T = TypeVar("T", bound=Settings)
 
@@ -94,6 +93,8 @@ def labelled(part: T, name: str) -> T:
 
 
 def build_reward_model(node: Config) -> Any:
+    from banditlab.estimators.reward_models import named_model  # `simulate` needs no estimator
+
     settings = dict(node)
     name = str(settings.pop("name"))
     return named_model(name, **settings) if settings else name

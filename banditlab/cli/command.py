@@ -8,9 +8,9 @@ from typing import Any
 from banditlab.core.parallel import Progress
 from banditlab.core.settings import annotations
 from banditlab.reports.document import Report
-from banditlab.reports.of_sweep import Columns
 
 Config = dict[str, Any]
+Texts = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,14 @@ class Group:
 class Setting:
     default: Any
     kind: Any
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How to read a command's summary table."""
+
+    labels: list[str]  # the first gives a figure's lines
+    measures: list[str]
 
 
 @dataclass(frozen=True)

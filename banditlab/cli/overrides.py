@@ -14,7 +14,7 @@ from banditlab.cli import presets
 from banditlab.cli.command import Command
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.paths import user_path
-from banditlab.reports.drawing import FORMATS, checked_formats
+from banditlab.reports.figures.files import FORMATS, checked_formats
 
 MOST_JOBS = 1024
 SWEEP_FLAGS = ("-m", "--multirun")

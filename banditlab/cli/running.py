@@ -7,6 +7,7 @@ from pathlib import Path
 from banditlab.cli.command import Command
 from banditlab.cli.composing import Grid, as_yaml
 from banditlab.cli.overrides import parse
+from banditlab.cli.painters import painters
 from banditlab.cli.terminal import print_report, progress_bar
 from banditlab.experiments.store import RECORD, write_json
 from banditlab.reports.files import write_run
@@ -34,12 +35,14 @@ def new_folder(command: str) -> Path:
 
 
 def _run_once(grid: Grid, out: Path) -> None:
-    cell = grid.compose({})
-    with progress_bar(grid.command.name) as progress:
+    formats = grid.request.figures
+    helpers = 1 if formats and grid.request.typed.get("n_jobs") != "1" else 0
+    with painters(helpers) as mapper, progress_bar(grid.command.name) as progress:
+        cell = grid.compose({})
         outcome = cell.run(grid.command, progress)
         grid.inputs.of(cell.config)
         with publishing(out) as draft:
-            write_run(outcome.report, draft, grid.request.figures)
+            write_run(outcome.report, draft, formats, mapper)
             (draft / "config.yaml").write_text(as_yaml(cell.config), encoding="utf-8")
             write_json(draft / RECORD, grid.record(cell.config), indent=2)
             if outcome.write_more:

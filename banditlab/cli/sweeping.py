@@ -7,16 +7,23 @@ from typing import Any
 
 from banditlab.cli.composing import Grid, Point, filled
 from banditlab.cli.computing import Task, Worker
-from banditlab.cli.launching import compute_locally, compute_with_launcher
+from banditlab.cli.painters import MOST_PAINTERS, painters
 from banditlab.cli.terminal import print_report, progress_bar
+from banditlab.cli.workers import compute_locally
 from banditlab.core.errors import InputError, counted
 from banditlab.experiments.provenance import digest_of, versions
 from banditlab.experiments.results import Sweep
 from banditlab.experiments.store import Plan, Store
+from banditlab.reports.files import Mapper
 from banditlab.reports.rebuilding import publish_sweep
 
 
 def sweep(grid: Grid, out: Path) -> None:
+    with painters(MOST_PAINTERS if grid.request.figures else 0, grid.request.n_jobs) as mapper:
+        _sweep(grid, out, mapper)
+
+
+def _sweep(grid: Grid, out: Path, mapper: Mapper) -> None:
     store = Store(out.absolute())
     plan, points = _plan(grid)
     number = store.add_plan(plan)
@@ -34,7 +41,7 @@ def sweep(grid: Grid, out: Path) -> None:
     found = Sweep(store, plan)
     failures = found.failures
     if found.finished:
-        print_report(publish_sweep(found, grid.request.figures), out)
+        print_report(publish_sweep(found, store.out, grid.request.figures, mapper), out)
     elif not found.waiting:  # a typing mistake, which should not hide the folder's last sweep
         store.plans()[number].unlink(missing_ok=True)
     total = counted(len(plan.cells), "cell")
@@ -76,6 +83,8 @@ def _compute(grid: Grid, store: Store, missing: dict[str, Point]) -> str | None:
 
     worker, request = Worker(grid.command, store, versions()), grid.request
     if request.launcher:
+        from banditlab.cli.launching import compute_with_launcher
+
         return compute_with_launcher(worker, list(missing), task, request)
     with progress_bar(grid.command.name) as progress:
         compute_locally(worker, list(missing), task, request.n_jobs, progress)

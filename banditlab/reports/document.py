@@ -1,14 +1,11 @@
 """A report as plain data, before it is printed or written."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import pandas as pd
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -16,7 +13,8 @@ class Section:
     heading: str
     text: str = ""
     table: pd.DataFrame | None = None  # of text, ready to show
-    figure: tuple[str, Callable[["Figure"], None]] | None = None  # a file stem, and what draws it
+    # A file stem, and what draws it: None if only its picture was stored.
+    figure: tuple[str, partial[None] | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,11 @@ class Report:
     notes: list[str] = field(default_factory=list)
     tone: str = ""  # "better" or "worse" colours the title
     table_on_page: bool = True  # false if a section shows it more fully
+
+    @property
+    def figures(self) -> dict[str, partial[None]]:
+        pairs = (section.figure for section in self.sections if section.figure)
+        return {stem: draw for stem, draw in pairs if draw}
 
 
 def number(value: float, error: float = math.nan, sign: str = "") -> str:
@@ -67,10 +70,27 @@ def shown(table: pd.DataFrame, labels: list[str], measures: list[str]) -> pd.Dat
             cells = zip(table[name], table[f"{name}_low"], table[f"{name}_high"], strict=True)
             sign = "+" if name == "lift" else ""
             texts = [with_interval(value, (low, high), sign) for value, low, high in cells]
+        elif name == "coverage":
+            texts = list(map(_as_percent, table[name], table[f"{name}_std_error"]))
         else:
             texts = list(map(with_error, table[name], table[f"{name}_std_error"]))
         columns[name.replace("_", " ")] = texts
     return pd.DataFrame(columns)
+
+
+def shown_estimates(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+    """Estimators side by side: each value with its interval, if any, and its standard error."""
+    cells = table[["value", "value_low", "value_high", "std_error"]].to_numpy(float).tolist()
+    values = [
+        number(value, error) if math.isnan(low) else with_interval(value, (low, high))
+        for value, low, high, error in cells
+    ]
+    errors = [number(error, error) for *_, error in cells]
+    return shown(table, labels, []).assign(**{"value": values, "standard error": errors})
+
+
+def _as_percent(share: float, std_error: float) -> str:
+    return "n/a" if math.isnan(share) else f"{with_error(100 * share, 100 * std_error)}%"
 
 
 def _label(value: object) -> str:

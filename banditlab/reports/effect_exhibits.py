@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from banditlab.reports import design_figures as designs
-from banditlab.reports import effect_figures as figures
 from banditlab.reports.document import number, shown
+from banditlab.reports.figures import designs
+from banditlab.reports.figures import effects as figures
 
 
 class Display(NamedTuple):

@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import pandas as pd
-from matplotlib.figure import Figure
-
 from banditlab.estimators import TargetResult
 from banditlab.estimators.results import verdict_of
 from banditlab.reports.document import Section, number, shown, with_interval
-from banditlab.reports.drawing import COLOURS, GREY, plain_ticks
+from banditlab.reports.figures import evaluation as figures
 
 TABLES = ("quantiles", "distribution", "sequence")
 
@@ -59,7 +56,7 @@ def extra_sections(target: TargetResult, of: str) -> Iterator[Section]:
             "These bands hold at every moment at once, so you may look as often as you like and "
             "stop when the lift's band leaves zero. That makes them wider than the interval above, "
             "which is for one look. The line is the IPS estimate from the rows so far.",
-            figure=("sequence", partial(_draw_sequence, table=target.sequence)),
+            figure=("sequence", partial(figures.draw_sequence, table=target.sequence)),
         )
     if target.quantiles is not None and target.distribution is not None:
         table = shown(target.quantiles.reset_index(), ["share"], ["quantile", "cvar"])
@@ -70,34 +67,5 @@ def extra_sections(target: TargetResult, of: str) -> Iterator[Section]:
             "A quantile is the reward that a given share of decisions do not exceed. CVaR is the "
             "mean reward of that worst share.",
             table,
-            ("distribution", partial(_draw_distribution, curves=target.distribution)),
+            ("distribution", partial(figures.draw_distribution, curves=target.distribution)),
         )
-
-
-def _draw_sequence(figure: Figure, table: pd.DataFrame) -> None:
-    figure.set_size_inches(9.5, 3.6)
-    x = "time" if "time" in table else "rows"
-    panels = figure.subplots(1, 2)
-    for axes, name in zip(panels, ("value", "lift"), strict=True):
-        ends = table[f"{name}_low"], table[f"{name}_high"]
-        axes.fill_between(table[x], *ends, color=COLOURS[0], alpha=0.2, lw=0)
-        axes.plot(table[x], table[name], color=COLOURS[0])
-        axes.set(title=name.capitalize(), xlabel=x)
-        axes.margins(x=0)
-        if table[x].dtype.kind == "M":
-            axes.tick_params("x", labelrotation=30)
-        else:
-            axes.locator_params("x", nbins=5)
-            plain_ticks(axes.xaxis)
-    panels[1].axhline(0, color="black", lw=1)
-
-
-def _draw_distribution(figure: Figure, curves: pd.DataFrame) -> None:
-    axes = figure.subplots()
-    rewards = [curves.index[0], *curves.index]
-    for name, colour in (("as_logged", GREY), ("under_target", COLOURS[0])):
-        axes.step(
-            rewards, [0, *curves[name]], where="post", color=colour, label=name.replace("_", " ")
-        )
-    axes.set(xlabel="reward", ylabel="share of decisions at or below it")
-    axes.legend(loc="lower right")

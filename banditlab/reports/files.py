@@ -3,7 +3,8 @@
 import base64
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,20 +16,26 @@ from jinja2 import Environment, PackageLoader
 from banditlab.experiments.store import FORMAT_VERSION, STORED, write_json
 from banditlab.logs import guard_cell
 from banditlab.reports.document import Report
-from banditlab.reports.drawing import FORMATS, save_figure
+from banditlab.reports.figures.files import FORMATS, as_stored, save_figure
 
 MOST_PAGE_ROWS = 500
+Mapper = Callable[..., Iterable[Any]]  # `map`, or one that draws figures in other processes
 
 
-def write_run(report: Report, folder: Path, formats: Sequence[str] = FORMATS[:1]) -> None:
+def write_run(
+    report: Report, folder: Path, formats: Sequence[str] = FORMATS[:1], mapper: Mapper = map
+) -> None:
     """A single run's report, and what `load` and `banditlab report` read it back from."""
-    write_report(report, folder, formats)
+    write_report(report, folder, formats, mapper)
     page = {k: v for k, v in vars(report).items() if k not in ("result", "tables")}
     page["sections"] = [vars(s) | {"figure": s.figure and s.figure[0]} for s in report.sections]
+    page["figures"] = {stem: as_stored(draw) for stem, draw in report.figures.items()}
     write_json(folder / STORED, {"result": report.result, "tables": report.tables, "page": page})
 
 
-def write_report(report: Report, folder: Path, formats: Sequence[str] = FORMATS[:1]) -> None:
+def write_report(
+    report: Report, folder: Path, formats: Sequence[str] = FORMATS[:1], mapper: Mapper = map
+) -> None:
     """Figures are drawn if there are any `formats`, and then always as PNG too, for the page."""
     result = _strict({"format_version": FORMAT_VERSION, **report.result})
     with (folder / "result.json").open("w") as file:
@@ -36,12 +43,16 @@ def write_report(report: Report, folder: Path, formats: Sequence[str] = FORMATS[
         file.write("\n")
     for stem, table in report.tables.items():
         write_csv([table], folder, stem)
-    images = {}
-    for stem, draw in (section.figure for section in report.sections if section.figure):
-        if not (path := _file(folder, stem, "png")).exists() and formats:
-            save_figure(draw, path, formats)
-        if path.exists():
-            images[stem] = base64.b64encode(path.read_bytes()).decode()
+    stems = [section.figure[0] for section in report.sections if section.figure]
+    paths = {stem: _file(folder, stem, "png") for stem in stems}
+    figures = report.figures if formats else {}
+    save = partial(save_figure, formats=formats)
+    list(mapper(save, list(figures.values()), [paths[stem] for stem in figures]))
+    images = {
+        stem: base64.b64encode(path.read_bytes()).decode()
+        for stem, path in paths.items()
+        if path.exists()
+    }
     templates = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, trim_blocks=True
     )

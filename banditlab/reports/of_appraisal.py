@@ -1,13 +1,12 @@
 """The report on a target of slates or of continuous actions."""
 
-from matplotlib.figure import Figure
+from functools import partial
 
 from banditlab.core.errors import counted, listed
 from banditlab.estimators import Appraisal
 from banditlab.reports.document import Report, Section, number, shown
-from banditlab.reports.drawing import COLOURS
 from banditlab.reports.evaluation_extras import tuning_notes
-from banditlab.reports.evaluation_figures import draw_intervals
+from banditlab.reports.figures import evaluation as figures
 
 ASSUMPTIONS = {
     "standard_ips": "nothing about rewards",
@@ -26,6 +25,9 @@ def report_appraisal(result: Appraisal) -> Report:
     table = shown(summary, ["estimator"], ["value", "lift"])
     table["assumes"] = [ASSUMPTIONS.get(name, "") for name in result.estimates.index]
     keys = ("rows", "logged_value", "level", "tuned", "context", "notes", "warnings")
+    draw = partial(
+        figures.draw_values, table=result.estimates, logged=result.logged_value, unit=result.unit
+    )
     return Report(
         title=f"Target's reward a {result.unit}, against {number(result.logged_value)} as logged",
         lines=[
@@ -40,7 +42,7 @@ def report_appraisal(result: Appraisal) -> Report:
                 "The estimators side by side",
                 "An interval holds only if its estimator's assumption does. If a narrow one lies "
                 "outside a wider one that assumes less, do not trust the narrow one.",
-                figure=("estimates", lambda figure: _draw(figure, result)),
+                figure=("estimates", draw),
             )
         ],
         warnings=result.warnings,
@@ -50,11 +52,3 @@ def report_appraisal(result: Appraisal) -> Report:
             f"Context: {listed(result.context) or 'none (name columns with context=[...])'}.",
         ],
     )
-
-
-def _draw(figure: Figure, result: Appraisal) -> None:
-    figure.set_size_inches(7.5, 1.2 + 0.4 * len(result.estimates))
-    axes = figure.subplots()
-    draw_intervals(axes, result.estimates, "value", [COLOURS[0]] * len(result.estimates))
-    axes.axvline(result.logged_value, color="black", lw=1)
-    axes.set_xlabel(f"reward a {result.unit} (the line: as logged)")

@@ -9,9 +9,10 @@ import pandas as pd
 
 from banditlab.core.errors import listed
 from banditlab.effects import Contrast, Effect, Estimate
-from banditlab.reports import effect_figures as figures
-from banditlab.reports.document import Report, Section, number, shown, with_interval
+from banditlab.reports.document import Report, Section, shown, shown_estimates, with_interval
 from banditlab.reports.effect_exhibits import EXHIBITS
+from banditlab.reports.figures import effects as figures
+from banditlab.reports.figures.marks import short
 
 OUTCOMES = {True: "passed", False: "FAILED", None: "note"}
 MOST_LISTED = 12
@@ -27,9 +28,7 @@ def report_effect(result: Effect) -> Report:
     for stem in dict.fromkeys(stem for own in each.values() for stem in own):
         parts = {name: own[stem] for name, own in each.items() if stem in own}
         tables[stem] = pd.concat(parts, names=["action"]).reset_index(level=0, drop=not several)
-    table = shown(summary, ["action", "estimator"] if several else ["estimator"], ["value"])
-    errors = [number(error, error) for error in summary["std_error"]]
-    table = table.assign(**{"standard error": errors})
+    table = shown_estimates(summary, ["action", "estimator"] if several else ["estimator"])
     return Report(
         title=_title(result),
         lines=list(_lines(result)),
@@ -106,7 +105,7 @@ def _notes(result: Effect) -> Iterator[str]:
     if result.instruments:
         yield f"Instruments: {listed(result.instruments)}."
     if result.left_out:
-        yield f"Left out: {listed(result.left_out)}."
+        yield f"Not used as covariates: {listed(result.left_out)}."
 
 
 def _checks(contrast: Contrast) -> pd.DataFrame:
@@ -116,20 +115,27 @@ def _checks(contrast: Contrast) -> pd.DataFrame:
 
 def _sections(result: Effect, table: pd.DataFrame) -> Iterator[Section]:
     estimands = [e.estimand for c in result.contrasts.values() for e in c.by_estimator.values()]
+    label = "effect" if result.design == "choice" else f"effect on {short(result.roles['outcome'])}"
+    summary, lead = result.summary.reset_index(), result.first.lead
     yield Section(
         "The estimators side by side",
-        f"The answer is that of {result.first.lead}. A naive row compares the treated with the "
+        f"The answer is that of {lead}. A naive row compares the treated with the "
         "untreated as they are, whatever else differs between them.",
         table.assign(**{"what it estimates": estimands}),
-        ("estimates", partial(figures.draw_estimates, result=result)),
+        ("estimates", partial(figures.draw_estimates, table=summary, lead=lead, label=label)),
     )
     for at, (name, contrast) in enumerate(result.contrasts.items()):
         of, suffix = (f" ({name})" if len(result.contrasts) > 1 else ""), f"_{at + 1}" * (at > 0)
+        about = _contrast_json(contrast) | {
+            "name": name,
+            "control": result.control,
+            "bias_scale": contrast.answer.bias_scale,
+        }
         for stem, rows in contrast.tables.items() if at < MOST_DRAWN else ():
             if stem not in EXHIBITS:  # it is only a CSV file
                 continue
             heading, text, draw, show = EXHIBITS[stem]
-            figure = draw and (stem + suffix, partial(draw, table=rows, contrast=contrast))
+            figure = draw and (stem + suffix, partial(draw, table=rows, contrast=about))
             yield Section(heading + of, text, show(rows) if show else None, figure)
         if contrast.checks:
             text = "A check that passes does not prove its assumption; one that fails refutes it."

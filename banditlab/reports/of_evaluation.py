@@ -3,15 +3,24 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from statistics import NormalDist
 from typing import Any
 
 import pandas as pd
 
 from banditlab.core.errors import counted, listed
 from banditlab.estimators import Evaluation, TargetResult
+from banditlab.estimators.diagnostics import Diagnostics
 from banditlab.reports import evaluation_extras as extras
-from banditlab.reports import evaluation_figures as figures
-from banditlab.reports.document import Report, Section, number, shown, with_error, with_interval
+from banditlab.reports.document import (
+    Report,
+    Section,
+    number,
+    shown,
+    shown_estimates,
+    with_interval,
+)
+from banditlab.reports.figures import evaluation as figures
 
 VERDICTS = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell"}
 ESTIMATORS = {
@@ -26,6 +35,8 @@ ESTIMATORS = {
     "adaptive_dr": "As dr, for a logger that was still learning.",
     "plain_average": "No propensities. Biased unless the logger was uniform.",
 }
+MOST_ACTIONS_DRAWN = 12
+MOST_TARGETS_DRAWN = 40
 SHRUNK = ("clipped_", "switch_", "shrinkage_", "subgaussian_")
 SHRUNK_MEANING = (
     "Large weights are cut down. A setting that you fix brings a bias that is not shown."
@@ -116,7 +127,7 @@ def _notes(result: Evaluation) -> Iterator[str]:
         yield "Rewards are minus the costs, so better means cheaper."
     yield f"Context: {listed(result.context) or 'none (name columns with context=[...])'}."
     if result.left_out:
-        yield f"Left out: {listed(result.left_out)}."
+        yield f"Not used as context: {listed(result.left_out)}."
 
 
 def _shown_lifts(table: pd.DataFrame, label: str) -> pd.DataFrame:
@@ -127,14 +138,10 @@ def _shown_lifts(table: pd.DataFrame, label: str) -> pd.DataFrame:
 
 
 def _shown_estimates(target: TargetResult) -> pd.DataFrame:
-    table = target.estimates
-    values = list(map(with_error, table["value"], table["std_error"]))
-    if "value_low" in table:
-        texts = shown(table.reset_index(), ["estimator"], ["value"])
-        values = [text.removesuffix(" [n/a, n/a]") for text in texts["value"]]
-        return pd.DataFrame({"estimator": table.index, "value [interval]": values})
-    values[0] = with_interval(target.value, target.interval)  # the headline's is lopsided
-    return pd.DataFrame({"estimator": table.index, "value ± standard error": values})
+    table = target.estimates.reset_index()
+    if "value_low" not in table:  # only the headline has an interval, unless others were asked for
+        table.loc[0, ["value_low", "value_high"]] = target.interval
+    return shown_estimates(table, ["estimator"])
 
 
 def _sections(result: Evaluation) -> Iterator[Section]:
@@ -151,7 +158,7 @@ def _sections(result: Evaluation) -> Iterator[Section]:
         "zero. The estimators reach the value in different ways: if they disagree by much more "
         "than their bars, trust the answer less.",
         _shown_estimates(leader).assign(**{"what it uses": meanings}),
-        ("estimates", partial(figures.draw_answer, result=result)),
+        ("estimates", _answer_figure(result)),
     )
     yield from extras.extra_sections(leader, of)
     if leader.segments is not None:
@@ -176,7 +183,34 @@ def _sections(result: Evaluation) -> Iterator[Section]:
         "little evidence.\n\n"
         f"Reward model: points near the line mean that it predicts well. {explained} A poor model "
         "makes the interval wider, not wrong.",
-        figure=("diagnostics", partial(figures.draw_diagnostics, found=found)),
+        figure=("diagnostics", _diagnostics_figure(found)),
+    )
+
+
+def _answer_figure(result: Evaluation) -> partial[None]:
+    leader, reach = result.leader, NormalDist().inv_cdf((1 + result.level) / 2)
+    value, error = leader.estimates["value"], reach * leader.estimates["std_error"]
+    values = pd.DataFrame({"value": value, "value_low": value - error, "value_high": value + error})
+    values.update(leader.estimates)  # any intervals that were asked for
+    values.loc["headline", ["value_low", "value_high"]] = leader.interval
+    return partial(
+        figures.draw_answer,
+        lifts=result.summary.nlargest(MOST_TARGETS_DRAWN, "lift"),
+        values=values,
+        target=leader.name,
+        logged=result.logged_value,
+    )
+
+
+def _diagnostics_figure(found: Diagnostics) -> partial[None]:
+    # The actions on which the two policies differ most are the ones that decide the answer.
+    gaps = (found.overlap["target_share"] - found.overlap["logged_share"]).abs()
+    return partial(
+        figures.draw_diagnostics,
+        bins=found.weights[found.weights["rows"] > 0],
+        actions=found.overlap[gaps.rank(method="first", ascending=False) <= MOST_ACTIONS_DRAWN],
+        of=len(gaps),
+        calibration=found.calibration,
     )
 
 

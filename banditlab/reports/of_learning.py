@@ -11,11 +11,12 @@ import pandas as pd
 
 from banditlab.core.errors import counted, listed
 from banditlab.learning import Heterogeneity, Learning
-from banditlab.reports import learning_figures as figures
 from banditlab.reports.document import Report, Section, number, shown, with_interval
+from banditlab.reports.figures import learning as figures
 from banditlab.reports.of_evaluation import report_evaluation
 from banditlab.serving import LinearPolicy, TreePolicy
 from banditlab.serving.stored import KINDS, save_policy
+from banditlab.serving.trees import Leaf, Node
 
 MOST_DRAWN_LEAVES = 32
 
@@ -90,10 +91,17 @@ def _shown_policy(result: Learning) -> pd.DataFrame:
     )
 
 
+def _in_words(node: Node) -> dict[str, Any]:
+    if isinstance(node, Leaf):
+        return {"action": str(node.action), "rows": node.rows}
+    question = node.question.words(True)
+    return {"question": question, "yes": _in_words(node.yes), "no": _in_words(node.no)}
+
+
 def _policy_sections(result: Learning) -> Iterator[Section]:
     policy, figure = result.policy, None
     if isinstance(policy, TreePolicy) and 1 < len(policy.rules) <= MOST_DRAWN_LEAVES:
-        figure = "tree", partial(figures.draw_tree, policy=policy)
+        figure = "tree", partial(figures.draw_tree, root=_in_words(policy.root))
     yield Section(
         "The policy",
         f"It was learned from {counted(result.training_rows, 'row')}, none of which is in the "
@@ -140,7 +148,15 @@ def report_heterogeneity(found: Heterogeneity) -> Report:
                 "effect is then measured. The intervals hold together. The curve shows the gain "
                 f"from treating only the most promising rows.\n\n{_tests(found)}",
                 groups,
-                ("for_whom", partial(figures.draw_for_whom, found=found)),
+                (
+                    "for_whom",
+                    partial(
+                        figures.draw_for_whom,
+                        groups=found.groups,
+                        curve=found.qini,
+                        contrast=found.contrast,
+                    ),
+                ),
             ),
             Section(
                 "The best linear summary of that effect",

@@ -1,10 +1,10 @@
 """The report of a replay."""
 
-from matplotlib.figure import Figure
+from functools import partial
 
 from banditlab.core.errors import counted
 from banditlab.reports.document import Report, Section, number, shown
-from banditlab.reports.drawing import GREY, draw_curves
+from banditlab.reports.figures import runs as figures
 from banditlab.simulation import Replay
 
 
@@ -35,15 +35,10 @@ def report_replay(run: Replay) -> Report:
                 "Reward while learning",
                 "The mean reward of the rounds kept so far. Bands are 1.96 standard errors over "
                 "runs, and the grey line is the log's own mean.",
-                figure=("reward", lambda figure: draw_reward(figure, run)),
+                figure=(
+                    "reward",
+                    partial(figures.draw_reward, curves=run.curves, logged=run.logged_value),
+                ),
             )
         ],
     )
-
-
-def draw_reward(figure: Figure, run: Replay) -> None:
-    # The mean of the first few rounds is mostly noise, and would set the scale.
-    curves = run.curves[run.curves["round"] >= run.curves["round"].max() // 50]
-    axes = draw_curves(figure, curves, "mean_reward")
-    axes.axhline(run.logged_value, color=GREY, lw=1, zorder=1)
-    axes.set(xlabel="round kept", ylabel="mean reward so far")

@@ -1,11 +1,10 @@
 """The report of a simulation."""
 
-import pandas as pd
-from matplotlib.figure import Figure
+from functools import partial
 
 from banditlab.core.errors import counted
 from banditlab.reports.document import Report, Section, shown
-from banditlab.reports.drawing import draw_curves, log_if_spread
+from banditlab.reports.figures import runs as figures
 from banditlab.simulation import Simulation
 
 
@@ -26,14 +25,8 @@ def report_simulation(run: Simulation) -> Report:
             Section(
                 "Regret over time",
                 "Regret is the expected reward given up against always playing the best action. "
-                "A curve flattens as its policy learns. Bands are 95% intervals for the mean.",
-                figure=("regret", lambda figure: draw_regret(figure, run.curves)),
+                "A curve flattens as its policy learns. Bands are 1.96 standard errors.",
+                figure=("regret", partial(figures.draw_regret, curves=run.curves)),
             )
         ],
     )
-
-
-def draw_regret(figure: Figure, curves: pd.DataFrame) -> None:
-    axes = draw_curves(figure, curves, "regret")
-    axes.set(ylabel="cumulative regret", ylim=(0, None))
-    log_if_spread(axes, curves.groupby("policy")["regret"].last())

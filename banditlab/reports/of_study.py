@@ -1,12 +1,11 @@
 """The report of a study."""
 
-import pandas as pd
-from matplotlib.figure import Figure
+from functools import partial
 
 from banditlab.core.errors import counted
-from banditlab.experiments import Study
+from banditlab.experiments.studies import Study
 from banditlab.reports.document import Report, Section, shown, with_error
-from banditlab.reports.drawing import GREY, add_legend, draw_measure, styles
+from banditlab.reports.figures import runs as figures
 
 MEASURES = ["bias", "rmse", "coverage"]
 
@@ -38,22 +37,8 @@ def report_study(study: Study) -> Report:
                 "Bias is an estimator's mean error, and RMSE its typical error. Coverage is how "
                 f"often its {study.level:.0%} interval holds the true value: empirical likelihood "
                 "for the headline, the normal or bootstrap one for the others, and none for the "
-                "direct method. Bars are 95% Monte Carlo intervals.",
-                figure=("bias", lambda figure: draw_accuracy(figure, curves, study.level)),
+                "direct method. Bars are 1.96 Monte Carlo standard errors.",
+                figure=("bias", partial(figures.draw_accuracy, curves=curves, level=study.level)),
             )
         ],
     )
-
-
-def draw_accuracy(figure: Figure, curves: pd.DataFrame, level: float) -> None:
-    figure.set_size_inches(11, 3.6)
-    looks = styles(curves["estimator"])
-    panels = figure.subplots(1, 3)
-    for axes, measure, title in zip(panels, MEASURES, ("Bias", "RMSE", "Coverage"), strict=True):
-        draw_measure(axes, curves, "rows", measure, "estimator", looks)
-        axes.set_title(title)
-    panels[0].axhline(0, color=GREY, lw=1, zorder=1)
-    panels[1].set_ylim(bottom=0)
-    panels[2].axhline(level, color=GREY, lw=1, zorder=1)
-    panels[2].set_ylim(top=1.005)
-    add_legend(figure, looks)

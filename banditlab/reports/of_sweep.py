@@ -1,26 +1,17 @@
 """The report of a sweep."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import pandas as pd
 
 from banditlab.experiments.comparisons import FEWEST_TO_SPLIT, Contest
 from banditlab.experiments.results import Sweep, few
-from banditlab.reports import sweep_figures as figures
 from banditlab.reports.document import Report, Section, shown, with_interval
+from banditlab.reports.figures import sweeps as figures
 
 MOST_STACKED_ROWS = 1_000_000  # in a CSV file of all the cells' curves or replications
 MOST_BEST_LINES = 6
-
-
-@dataclass(frozen=True)
-class Columns:
-    """How to read a command's summary table."""
-
-    labels: list[str]  # the first gives a figure's lines
-    measures: list[str]
 
 
 def report_sweep(sweep: Sweep) -> Report:

@@ -1,36 +1,29 @@
 """From stored results to a folder of tables, figures and a page."""
 
-import shlex
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import yaml
-from matplotlib.figure import Figure
 
 from banditlab.experiments.results import Run, Sweep
 from banditlab.experiments.store import RECORD, Json, Store, write_json
 from banditlab.reports.document import Report, Section
-from banditlab.reports.files import write_csv, write_report
+from banditlab.reports.figures import runs
+from banditlab.reports.figures.files import from_stored
+from banditlab.reports.files import Mapper, write_csv, write_report
 from banditlab.reports.folder import publishing
-from banditlab.reports.of_simulation import draw_regret
-from banditlab.reports.of_study import draw_accuracy
 from banditlab.reports.of_sweep import MOST_STACKED_ROWS, report_sweep
 
 ROWS_AT_ONCE = 20_000
-# The figures of single runs that need nothing but the stored tables.
-REDRAWN: dict[str, Callable[[Figure, Run], None]] = {
-    "regret": lambda figure, run: draw_regret(figure, run.curves),
-    "bias": lambda figure, run: draw_accuracy(figure, run.summary, run.result["level"]),
-}
 
 
-def publish_sweep(sweep: Sweep, formats: Sequence[str], out: Path | None = None) -> Report:
-    report, out = report_sweep(sweep), out or sweep.store.out
+def publish_sweep(sweep: Sweep, out: Path, formats: Sequence[str], mapper: Mapper) -> Report:
+    report = report_sweep(sweep)
     with Store(out).locked(), publishing(out) as draft:
-        write_report(report, draft, formats)
+        write_report(report, draft, formats, mapper)
         for name, rows in sweep.table_rows.items():
             if name != "summary" and rows <= MOST_STACKED_ROWS:
                 stem = f"{name}_by_cell" if name in report.tables else name
@@ -49,23 +42,39 @@ def _in_parts(sweep: Sweep, name: str) -> Iterator[pd.DataFrame]:
 
 
 def publish_run(run: Run, source: Path, out: Path, formats: Sequence[str]) -> Report:
-    def section(heading: str, text: str, table: object, figure: str | None) -> Section:
-        shown = pd.DataFrame(table) if isinstance(table, dict) else None
-        if figure is None or not (figure in REDRAWN or figure in kept):
-            return Section(heading, text, shown)
-        return Section(heading, text, shown, (figure, lambda blank: REDRAWN[figure](blank, run)))
+    figures = _figures(run)
+    redrawn = figures if formats else {}
+    stems = {part["figure"] for part in run.page["sections"]} - {None, *redrawn}
+    pictures = {path.stem: path for path in source.glob("*.png") if path.stem in stems}
 
-    stems = {part["figure"] for part in run.page["sections"]} - {None, *REDRAWN}
-    kept = {path.stem: path for path in source.glob("*.png") if path.stem in stems}
-    sections = [section(**part) for part in run.page["sections"]]
-    page: Json = run.page | {"table": pd.DataFrame(run.page["table"]), "sections": sections}
+    def section(heading: str, text: str, table: Json | None, figure: str) -> Section:
+        shown = None if table is None else pd.DataFrame(table)
+        return Section(heading, text, shown, (figure, figures.get(figure)) if figure else None)
+
+    page = {key: value for key, value in run.page.items() if key != "figures"}
+    page |= {
+        "table": pd.DataFrame(page["table"]),
+        "sections": [section(**s) for s in page["sections"]],
+    }
     report = Report(**page, result=run.result, tables=run.tables)
     with publishing(out, adding=out.resolve() == source.resolve()) as draft:
-        for path in kept.values():
+        for path in pictures.values():
             shutil.copy(path, draft)
         write_report(report, draft, formats)
-    if any(not (source / f"{stem}.{suffix}").exists() for stem in stems for suffix in formats):
-        again = f"banditlab repeat {shlex.quote(str(source))} 'figures=[{','.join(formats)}]'"
-        note = f"These figures are drawn from the data itself. For other formats, run: {again}"
-        return replace(report, notes=[*report.notes, note])
+    if stems and set(formats) - {"png"}:
+        report.notes.append(
+            "This run stored no data for its figures. `banditlab repeat` draws them."
+        )
     return report
+
+
+def _figures(run: Run) -> dict[str, partial[None]]:
+    """A folder of release 0.1.0 has no figures' data, but two kinds need only its tables."""
+    if "figures" in run.page:
+        return {stem: from_stored(stored) for stem, stored in run.page["figures"].items()}
+    stems = [part["figure"] for part in run.page["sections"]]
+    if stems == ["regret"]:
+        return {"regret": partial(runs.draw_regret, curves=run.curves)}
+    if stems == ["bias"]:
+        return {"bias": partial(runs.draw_accuracy, curves=run.summary, level=run.result["level"])}
+    return {}

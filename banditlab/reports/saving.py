@@ -9,10 +9,11 @@ from banditlab.core.errors import InputError
 from banditlab.core.paths import user_path
 from banditlab.effects import Effect
 from banditlab.estimators import Appraisal, Evaluation
-from banditlab.experiments import Ranking, Study
+from banditlab.experiments.ranking import Ranking
+from banditlab.experiments.studies import Study
 from banditlab.learning import Heterogeneity, Learning
 from banditlab.reports.document import Report
-from banditlab.reports.drawing import FORMATS, checked_formats
+from banditlab.reports.figures.files import FORMATS, checked_formats
 from banditlab.reports.files import write_run
 from banditlab.reports.folder import publishing
 from banditlab.reports.of_appraisal import report_appraisal

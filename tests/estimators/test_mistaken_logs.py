@@ -36,7 +36,7 @@ def check_numbers(expected):
 
 @pytest.mark.parametrize("index", range(16))
 def test_case(index, shared, cli, monkeypatch):
-    monkeypatch.setattr(files, "save_figure", lambda draw, path, *rest: path.write_bytes(b""))
+    monkeypatch.setattr(files, "save_figure", lambda draw, path, formats: path.write_bytes(b""))
     case = json.loads((shared / "cases/cases.json").read_text())["cases"][index]
     log = [f"log={shared / 'cases' / case['file']}"]
     log += (

@@ -6,13 +6,13 @@ import pytest
 import yaml
 
 import banditlab as bl
-from banditlab.cli import launching
+from banditlab.cli import workers
 
 SMALL = "rounds=50 replications=4 figures=[] out=out"
 
 
 def test_cells_equal_single_runs_here_and_in_workers(cli, monkeypatch):
-    monkeypatch.setattr(launching, "WORTH_WORKERS", 0)
+    monkeypatch.setattr(workers, "WORTH_WORKERS", 0)
     grid = "policies.linucb.alpha=0.1,1 environments.features=range(2,5)"
     assert cli(f"simulate -m policies=[linucb] {grid} n_jobs=3 {SMALL}").failure is None
     rows = bl.load("out").summary.to_dict("records")

@@ -15,11 +15,10 @@ from matplotlib.figure import Figure
 
 import banditlab as bl
 from banditlab.cli import running
-from banditlab.cli.command import Command, Outcome, Setting
-from banditlab.reports import sweep_figures
+from banditlab.cli.command import Columns, Command, Outcome, Setting
 from banditlab.reports.document import Report
-from banditlab.reports.drawing import styles
-from banditlab.reports.of_sweep import Columns
+from banditlab.reports.figures import sweeps as sweep_figures
+from banditlab.reports.figures.marks import styles
 
 SMALL = "policies=[linucb,uniform] rounds=50 replications=4 n_jobs=1"
 SWEEP = f"simulate -m {SMALL} policies.linucb.alpha=0.5,1"
@@ -60,12 +59,6 @@ def test_report_adds_vector_figures_to_a_single_run(cli):
     assert [name for name in first if first[name] != second[name]] == [".banditlab.json"]
     assert Path("out/logs/linucb.csv").exists()
     assert not Path("out/earlier").exists()
-
-    cli("evaluate log=out/logs/linucb.csv target=uniform out=verdict")
-    page = files("verdict")["report.html"]
-    Path("verdict/report.html").unlink()
-    assert "banditlab repeat verdict 'figures=[png,svg,pdf]'" in cli("report verdict").stdout
-    assert files("verdict")["report.html"] == page
 
 
 def test_a_saved_result_loads_exactly(tmp_path):

@@ -4,15 +4,23 @@ import re
 from functools import partial
 
 from banditlab.cli.building import build_each, build_reward_model
-from banditlab.cli.command import Command, Config, Group, Outcome, Setting, part_for, settings_of
-from banditlab.cli.commands.evaluate import LOG_SETTINGS
+from banditlab.cli.command import (
+    Columns,
+    Command,
+    Config,
+    Group,
+    Outcome,
+    Setting,
+    part_for,
+    settings_of,
+)
+from banditlab.cli.reading import LOG_SETTINGS
 from banditlab.cli.running import run
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Progress
 from banditlab.estimators import AppraisalOptions, Estimator, evaluate_continuous
 from banditlab.estimators.structured.continuous_logs import KERNEL_ESTIMATORS, READ_KEYS
 from banditlab.reports.of_appraisal import report_appraisal
-from banditlab.reports.of_sweep import Columns
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 

@@ -4,7 +4,17 @@ from functools import partial
 from typing import Any
 
 from banditlab.cli.building import build_each
-from banditlab.cli.command import Command, Config, Group, Outcome, Setting, part_for, settings_of
+from banditlab.cli.command import (
+    Columns,
+    Command,
+    Config,
+    Group,
+    Outcome,
+    Setting,
+    Texts,
+    part_for,
+    settings_of,
+)
 from banditlab.cli.running import run
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Progress
@@ -13,9 +23,6 @@ from banditlab.effects import EffectEstimator, EffectOptions, effect
 from banditlab.effects.nuisance import MODELS
 from banditlab.estimators.reward_models import named_model
 from banditlab.reports.of_effect import report_effect
-from banditlab.reports.of_sweep import Columns
-
-Texts = tuple[str, ...]
 
 
 def _model(key: str, node: Config) -> Any:

@@ -4,10 +4,20 @@ from functools import partial
 from typing import Any
 
 from banditlab.cli.building import build, build_each, build_reward_model, labelled, refuse_unknown
-from banditlab.cli.command import Command, Config, Group, Outcome, Setting, part_for, settings_of
+from banditlab.cli.command import (
+    Columns,
+    Command,
+    Config,
+    Group,
+    Outcome,
+    Setting,
+    Texts,
+    part_for,
+    settings_of,
+)
 from banditlab.cli.composing import choice
+from banditlab.cli.reading import LOG_SETTINGS, read
 from banditlab.cli.running import run
-from banditlab.core.errors import InputError
 from banditlab.core.parallel import Progress
 from banditlab.core.settings import checked
 from banditlab.estimators import (
@@ -18,27 +28,12 @@ from banditlab.estimators import (
     TargetModel,
     evaluate,
 )
-from banditlab.logs import Log, ReadOptions, Spelling, read_log
+from banditlab.logs import Spelling
 from banditlab.policies import Policy
 from banditlab.reports.of_evaluation import report_evaluation
-from banditlab.reports.of_sweep import Columns
 
-Texts = tuple[str, ...]
 OUTSIDE_TARGETS = ["column", "file", "model", "probabilities", *settings_of(Spelling)]
 TABLES = (".csv", ".tsv", ".parquet", ".jsonl")
-LOG_SETTINGS = settings_of(ReadOptions) | {
-    "log": Setting(None, Texts),
-    "action_features": Setting(None, str),
-}
-
-
-def read(config: Config) -> Log:
-    if not config["log"]:
-        raise InputError("Name the log with log=FILE.")
-    paths, options = checked("log", config["log"], Texts), part_for(ReadOptions, config)
-    if isinstance(count := options["actions"], str) and count.isdecimal():
-        options["actions"] = int(count)
-    return read_log(paths[0] if len(paths) == 1 else list(paths), **options)
 
 
 def _targets(config: Config) -> list[Any] | None:

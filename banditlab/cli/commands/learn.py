@@ -4,8 +4,17 @@ from functools import partial
 from typing import Any
 
 from banditlab.cli.building import build_reward_model
-from banditlab.cli.command import Command, Config, Outcome, Setting, part_for, settings_of
-from banditlab.cli.commands.evaluate import LOG_SETTINGS, Texts, read
+from banditlab.cli.command import (
+    Columns,
+    Command,
+    Config,
+    Outcome,
+    Setting,
+    Texts,
+    part_for,
+    settings_of,
+)
+from banditlab.cli.reading import LOG_SETTINGS, read
 from banditlab.cli.running import run
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Progress
@@ -13,7 +22,6 @@ from banditlab.core.settings import checked
 from banditlab.learning import LearnOptions, learn
 from banditlab.learning.choosing import named_learner
 from banditlab.reports.of_learning import report_learning, write_policy
-from banditlab.reports.of_sweep import Columns
 
 
 def _costs(given: Any) -> dict[str, float] | None:

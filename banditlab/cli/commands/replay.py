@@ -3,13 +3,12 @@
 from functools import partial
 
 from banditlab.cli.building import build_each
-from banditlab.cli.command import Command, Config, Group, Outcome, Setting
-from banditlab.cli.commands.evaluate import LOG_SETTINGS, read
+from banditlab.cli.command import Columns, Command, Config, Group, Outcome, Setting
+from banditlab.cli.reading import LOG_SETTINGS, read
 from banditlab.cli.running import run
 from banditlab.core.parallel import Progress
 from banditlab.policies import Policy
 from banditlab.reports.of_replay import report_replay
-from banditlab.reports.of_sweep import Columns
 from banditlab.simulation import replay
 
 KEYWORDS = {k: v for k, v in (replay.__kwdefaults__ or {}).items() if k != "progress"}

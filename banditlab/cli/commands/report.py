@@ -1,6 +1,7 @@
 """banditlab report"""
 
 from banditlab.cli.overrides import figure_formats, folder_and_settings
+from banditlab.cli.painters import MOST_PAINTERS, painters
 from banditlab.cli.terminal import print_report
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.paths import user_path
@@ -22,6 +23,7 @@ def main(arguments: list[str]) -> None:
     if isinstance(found, Run):
         print_report(publish_run(found, folder, out, formats), out)
     elif found.finished:
-        print_report(publish_sweep(found, formats, out), out)
+        with painters(MOST_PAINTERS if formats else 0) as mapper:
+            print_report(publish_sweep(found, out, formats, mapper), out)
     else:
         print(f"{found.title}: none has finished yet.", *found.failures[:1], sep="\n")

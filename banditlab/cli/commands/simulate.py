@@ -6,7 +6,7 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from banditlab.cli.building import build, build_each
-from banditlab.cli.command import Command, Config, Group, Outcome, Setting
+from banditlab.cli.command import Columns, Command, Config, Group, Outcome, Setting
 from banditlab.cli.running import run
 from banditlab.core.parallel import Progress
 from banditlab.core.settings import checked
@@ -14,7 +14,6 @@ from banditlab.environments import Environment
 from banditlab.logs import read_log, write_log
 from banditlab.policies import Policy
 from banditlab.reports.of_simulation import report_simulation
-from banditlab.reports.of_sweep import Columns
 from banditlab.simulation import Simulation, simulate
 
 LogFormat = bool | Literal["parquet", "csv"]

@@ -3,13 +3,21 @@
 from functools import partial
 
 from banditlab.cli.building import build_each, build_reward_model
-from banditlab.cli.command import Command, Config, Group, Outcome, Setting, part_for, settings_of
-from banditlab.cli.commands.evaluate import LOG_SETTINGS, read
+from banditlab.cli.command import (
+    Columns,
+    Command,
+    Config,
+    Group,
+    Outcome,
+    Setting,
+    part_for,
+    settings_of,
+)
+from banditlab.cli.reading import LOG_SETTINGS, read
 from banditlab.cli.running import run
 from banditlab.core.parallel import Progress
 from banditlab.estimators import Estimator, SlateOptions, evaluate_slates
 from banditlab.reports.of_appraisal import report_appraisal
-from banditlab.reports.of_sweep import Columns
 
 
 def _run(config: Config, progress: Progress) -> Outcome:

@@ -4,17 +4,26 @@ from functools import partial
 from typing import Any
 
 from banditlab.cli.building import build, build_each, build_reward_model, find_class
-from banditlab.cli.command import Command, Config, Group, Outcome, Setting, part_for, settings_of
+from banditlab.cli.command import (
+    Columns,
+    Command,
+    Config,
+    Group,
+    Outcome,
+    Setting,
+    part_for,
+    settings_of,
+)
 from banditlab.cli.running import run
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Jobs, Progress
 from banditlab.environments import Environment, Logistic, Scenario
 from banditlab.estimators import Estimator
-from banditlab.experiments import StudyOptions, rank_estimators, study
+from banditlab.experiments.ranking import rank_estimators
+from banditlab.experiments.studies import StudyOptions, study
 from banditlab.policies import EpsilonGreedy, LinUCB, Policy
 from banditlab.reports.of_ranking import report_ranking
 from banditlab.reports.of_study import MEASURES, report_study
-from banditlab.reports.of_sweep import Columns
 
 STANDARD = ["headline", "ips", "snips", "dm", "dr"]
 

@@ -1,66 +1,30 @@
-"""The look of every figure, and the marks that they share."""
+"""The colours and marks that all figures share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
-import matplotlib as mpl
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullLocator
 
-from banditlab.core.errors import InputError, suggestion
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 
 # Okabe and Ito's palette, which stays distinct with colour blindness, less its pale yellow.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 # No twelve colours are safe alone, so lines past the palette are also dashed.
 COLOURS = (*PALETTE, "#882255", "#332288", "#999933", "#BBBBBB", "#663300")
-FORMATS = ("png", "svg", "pdf")
 MOST_MARKED = 25  # values of a setting; beyond that, bars and markers would hide the lines
 DASHES = ("-", "--", ":", "-.")
 MARKERS = "osD^vPX"
 GREY = "#777777"
-REACH = 1.96  # standard errors in a 95% band
+REACH = 1.96  # standard errors on each side of a mean
 NUDGE = 0.012  # of an axis, between one series' marks and the next's
 LONGEST_LABEL = 40
 WIDEST_LINEAR_RATIO = 50
-STYLE: Any = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.titlesize": 10,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#e8e8e8",
-    "font.size": 10,
-    "legend.frameon": False,
-    "savefig.dpi": 130,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "svg.hashsalt": "banditlab",  # with no dates either, the same figure has the same bytes
-    "text.parse_math": False,  # a name with dollar signs is text
-}
-
-
-def save_figure(draw: Callable[[Figure], None], path: Path, formats: Iterable[str] = ()) -> None:
-    """As a PNG at `path`, and beside it in any other `formats`."""
-    with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(7.5, 4.2), layout="constrained")
-        draw(figure)
-        figure.savefig(path, pil_kwargs={"compress_level": 3})
-        figure.set_layout_engine(None)  # laying it out is half the cost of each format
-        for suffix, date in (("svg", "Date"), ("pdf", "CreationDate")):
-            if suffix in formats:
-                figure.savefig(path.with_suffix(f".{suffix}"), metadata={date: None})
-
-
-def checked_formats(names: str | Iterable[str]) -> tuple[str, ...]:
-    formats = (names,) if isinstance(names, str) else tuple(names)
-    for name in set(formats) - set(FORMATS):
-        raise InputError(f"figures cannot be {name}. {suggestion(name, FORMATS)}")
-    return formats
 
 
 def short(name: object) -> str:
@@ -81,20 +45,36 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def add_legend(figure: Figure, looks: dict[str, dict[str, Any]], **changes: Any) -> None:
+    from matplotlib.lines import Line2D
+
     handles = [Line2D([], [], markersize=4, **look | changes) for look in looks.values()]
     figure.legend(handles, [short(name) for name in looks], loc="outside right upper")
 
 
 def plain_ticks(axis: Any) -> None:
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
 
 
-def log_if_spread(axes: Axes, values: "pd.Series[float]") -> None:
+def percent_ticks(axis: Any) -> None:
+    axis.set_major_formatter(lambda share, _: f"{100 * abs(share):z.4g}%")
+
+
+def log_if_spread(axes: Axes, values: pd.Series[float]) -> None:
     """Use a log scale where one large value would flatten all the others."""
     if 0 < WIDEST_LINEAR_RATIO * values.min() < values.max():
         axes.set_yscale("log")
         axes.set_ylim(values.min() / 4, 2 * values.max())
         plain_ticks(axes.yaxis)
+
+
+def draw_intervals(axes: Axes, table: pd.DataFrame, measure: str, colours: list[str]) -> None:
+    """One labelled row for each of the table's, from the top down."""
+    places = np.arange(len(table))
+    axes.hlines(places, table[f"{measure}_low"], table[f"{measure}_high"], colours, lw=2.5)
+    axes.scatter(table[measure], places, c=colours, zorder=3)
+    axes.set_yticks(places, [short(name) for name in table.index])
+    axes.set_ylim(len(table) - 0.5, -0.5)
+    axes.locator_params("x", nbins=5)
 
 
 def draw_curves(figure: Figure, curves: pd.DataFrame, y: str) -> Axes:
@@ -105,7 +85,7 @@ def draw_curves(figure: Figure, curves: pd.DataFrame, y: str) -> Axes:
 
 
 def draw_bands(axes: Axes, curves: pd.DataFrame, y: str, looks: dict[str, dict[str, Any]]) -> None:
-    """A measure over the rounds, one line a policy, with 95% bands."""
+    """A measure over the rounds, one line a policy, with bands."""
     for name, curve in curves.groupby("policy", sort=False):
         _draw_band(axes, curve["round"], curve, y, looks[str(name)], len(looks))
     axes.set(xlabel="round", xlim=(0, curves["round"].max()))
@@ -128,7 +108,7 @@ def _draw_band(
 def draw_measure(
     axes: Axes, table: pd.DataFrame, x: str, y: str, series: str, looks: dict[str, dict[str, Any]]
 ) -> None:
-    """A measure against a setting, one line a series, with 95% error bars."""
+    """A measure against a setting, one line a series, with error bars."""
     if table[x].isna().any():
         table = table.assign(**{x: table[x].astype(object).fillna("null")})
     settings = list(dict.fromkeys(table[x]))
@@ -185,7 +165,7 @@ def _reach(table: pd.DataFrame, y: str) -> Any:
 def _numeric_axis(axes: Axes, values: Sequence[float]) -> None:
     if _is_logarithmic(values):
         axes.set_xscale("log")
-        axes.xaxis.set_minor_locator(NullLocator())
+        axes.set_xticks([], minor=True)
     if len(values) <= 7:
         axes.set_xticks(sorted(values))
     plain_ticks(axes.xaxis)

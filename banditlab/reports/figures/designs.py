@@ -1,16 +1,18 @@
-"""The standard picture of each natural experiment."""
+"""The standard picture of each natural experiment. `contrast` is as in `effects`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
-from matplotlib.figure import Figure
 
-from banditlab.effects import Contrast
-from banditlab.reports.drawing import COLOURS, GREY, REACH, short
-from banditlab.reports.effect_figures import MOST_ROWS
+from banditlab.reports.figures.effects import MOST_ROWS
+from banditlab.reports.figures.marks import COLOURS, GREY, REACH, short
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def _points(axes: Axes, x: Any, table: pd.DataFrame, colour: str, label: str = "") -> None:
@@ -18,24 +20,24 @@ def _points(axes: Axes, x: Any, table: pd.DataFrame, colour: str, label: str = "
     axes.errorbar(x, table["outcome"], reach, fmt="o", ms=4, lw=1, color=colour, label=label)
 
 
-def _details(contrast: Contrast, key: str) -> dict[str, Any]:
-    return next(e.details for e in contrast.by_estimator.values() if key in e.details)
+def _details(contrast: dict[str, Any], key: str) -> Any:
+    return next(estimate for estimate in contrast["estimates"].values() if key in estimate)
 
 
-def draw_first_stage(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None:
+def draw_first_stage(figure: Figure, table: pd.DataFrame, contrast: dict[str, Any]) -> None:
     axes, x = figure.subplots(), table["treatment"]
     _points(axes, x, table, COLOURS[0])
     centre = [np.average(table[name], weights=table["rows"]) for name in ("treatment", "outcome")]
     ends = np.array([x.min(), x.max()])
-    for name, colour, dash in ((contrast.lead, COLOURS[0], "-"), ("naive", GREY, "--")):
-        if name in contrast.by_estimator:
-            line = centre[1] + contrast.by_estimator[name].value * (ends - centre[0])
+    for name, colour, dash in ((contrast["estimator"], COLOURS[0], "-"), ("naive", GREY, "--")):
+        if name in contrast["estimates"]:
+            line = centre[1] + contrast["estimates"][name]["value"] * (ends - centre[0])
             axes.plot(ends, line, dash, color=colour, label=f"slope by {short(name)}")
     axes.set(xlabel="mean treatment, in groups that the instruments make", ylabel="mean outcome")
     axes.legend()
 
 
-def draw_threshold(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None:
+def draw_threshold(figure: Figure, table: pd.DataFrame, contrast: dict[str, Any]) -> None:
     axes, found = figure.subplots(), _details(contrast, "lines")
     _points(axes, table["running"], table, GREY)
     for sign, (level, slope) in zip((-1, 1), found["lines"], strict=True):
@@ -45,7 +47,7 @@ def draw_threshold(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> N
     axes.set(xlabel="running variable (the lines span the bandwidth)", ylabel="mean outcome")
 
 
-def draw_tie_breaker(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None:
+def draw_tie_breaker(figure: Figure, table: pd.DataFrame, contrast: dict[str, Any]) -> None:
     axes = figure.subplots()
     axes.axvspan(*_details(contrast, "window")["window"], color="#f0f0f0", zorder=0)
     for group, colour, label in ((0, GREY, "control"), (1, COLOURS[0], "treated")):
@@ -60,7 +62,7 @@ def _bars(axes: Axes, x: Any, table: pd.DataFrame, colours: Any) -> None:
     axes.scatter(x, table["value"], c=colours, zorder=3)
 
 
-def draw_event_study(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None:
+def draw_event_study(figure: Figure, table: pd.DataFrame, contrast: dict[str, Any]) -> None:
     axes = figure.subplots()
     _bars(axes, table["event"], table, np.where(table["event"] < 0, GREY, COLOURS[0]).tolist())
     axes.axhline(0, color="black", lw=1)
@@ -69,7 +71,7 @@ def draw_event_study(figure: Figure, table: pd.DataFrame, contrast: Contrast) ->
     axes.set(xlabel="periods since the start", ylabel="effect")
 
 
-def draw_series(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None:
+def draw_series(figure: Figure, table: pd.DataFrame, contrast: dict[str, Any]) -> None:
     figure.set_size_inches(8, 7.5)
     panels, periods, observed = figure.subplots(3, sharex=True), table["period"], table["observed"]
     panels[0].plot(periods, observed, color="black", label="observed")
@@ -86,12 +88,9 @@ def draw_series(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None
         axes.set_ylabel("effect in each period" if name == "effect" else "cumulative effect")
     for axes in panels:
         axes.axvline(periods[table["after"]].iloc[0], color=GREY, lw=1, ls="--")
-    if periods.dtype.kind == "M":
-        time = panels[-1].xaxis
-        time.set_major_formatter(ConciseDateFormatter(time.get_major_locator()))  # type: ignore[no-untyped-call]
 
 
-def draw_split_door(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None:
+def draw_split_door(figure: Figure, table: pd.DataFrame, contrast: dict[str, Any]) -> None:
     axes, places = figure.subplots(), np.arange(len(table))
     _bars(axes, places, table, COLOURS[0])
     axes.axhline(_details(contrast, "raw_rate")["raw_rate"], color=GREY, ls="--", label="raw rate")
@@ -102,7 +101,7 @@ def draw_split_door(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> 
     figure.legend(loc="outside upper center")
 
 
-def draw_shares(figure: Figure, table: pd.DataFrame, contrast: Contrast) -> None:
+def draw_shares(figure: Figure, table: pd.DataFrame, contrast: dict[str, Any]) -> None:
     rows = table[table["measure"].str.startswith("share of ")].nlargest(MOST_ROWS, "before")
     figure.set_size_inches(7.5, 1.3 + 0.4 * len(rows))
     axes, places = figure.subplots(), np.arange(len(rows))

@@ -1,24 +1,29 @@
 """A sweep's figures: a panel for each combination of the settings that are not on an axis."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from banditlab.experiments.results import Sweep
-from banditlab.reports.drawing import (
+from banditlab.reports.figures.marks import (
     GREY,
     add_legend,
     draw_bands,
     draw_measure,
     log_if_spread,
+    percent_ticks,
     short,
     styles,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_PANELS = 16
 MOST_ACROSS = 4
@@ -102,6 +107,7 @@ def draw_across(figure: Figure, sweep: Sweep, measure: str) -> None:
         if measure == "regret":
             log_if_spread(axes, (table if is_shared else part)[measure])
         if measure == "coverage":
+            percent_ticks(axes.yaxis)
             axes.set_ylim(max(np.nan_to_num(table[measure].min()) - 0.1, -0.02), 1.02)
     figure.supylabel(measure.replace("_", " "), fontsize=10)
     add_legend(figure, looks)
