@@ -1,1 +1,2 @@
+# For: study
 _target_: banditlab.environments.ContinuousPrices

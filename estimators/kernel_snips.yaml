@@ -1,1 +1,2 @@
+# For: continuous, study
 _target_: banditlab.estimators.KernelSNIPS

@@ -1,1 +1,2 @@
+# For: slates, study
 _target_: banditlab.estimators.RewardInteractionIPS

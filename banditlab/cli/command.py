@@ -11,6 +11,7 @@ from banditlab.reports.document import Report
 
 Config = dict[str, Any]
 Texts = tuple[str, ...]
+RUNNER_KEYS = ("experiments", "out", "figures", "n_jobs")  # every command takes these
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Group:
     @property
     def takes_several(self) -> bool:
         return isinstance(self.default, list)
+
+    @property
+    def defaults(self) -> list[str]:
+        return [self.default] if isinstance(self.default, str) else self.default or []
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,10 @@ class Command:
     # Rewrites one `key=value` as the user typed it, before anything else looks at it.
     respell: Callable[[str, str], tuple[str, str]] = field(default=lambda key, text: (key, text))
 
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys([*self.groups, *self.settings, *RUNNER_KEYS]))
+
 
 def settings_of(*schemas: type) -> dict[str, Setting]:
     """The fields of some dataclasses, as settings of a command."""
@@ -67,3 +76,8 @@ def settings_of(*schemas: type) -> dict[str, Setting]:
 
 def part_for(schema: type, config: Config) -> Config:
     return {setting.name: config[setting.name] for setting in fields(schema)}
+
+
+def keywords_of(function: Callable[..., Any]) -> Config:
+    """A function's keyword defaults, which are also those of its command."""
+    return {k: v for k, v in (function.__kwdefaults__ or {}).items() if k != "progress"}

@@ -123,8 +123,8 @@ class Grid:
         store, members = ConfigStore.instance(), {}
         defaults: list[Any] = ["_self_"]
         for key, group in self.command.groups.items():
-            default = [group.default] if isinstance(group.default, str) else group.default or []
-            members[key] = self.request.names(key) if key in self.request.overrides else default
+            is_typed = key in self.request.overrides
+            members[key] = self.request.names(key) if is_typed else group.defaults
             for name in members[key]:
                 package = f"{key}.{name}" if group.takes_several else key
                 store.store(

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import re
 import sys
 from importlib import import_module
 from importlib.resources import files
@@ -68,4 +69,6 @@ def dispatch(arguments: list[str]) -> None:
 
 
 def _help(page: str) -> str:
-    return (files(__package__) / "help" / f"{page}.txt").read_text(encoding="utf-8").rstrip()
+    """With each `{_name}` replaced by that page, which several commands share."""
+    text = (files(__package__) / "help" / f"{page}.txt").read_text(encoding="utf-8").rstrip()
+    return re.sub(r"\{(_\w+)\}", lambda shared: _help(shared[1]), text)

@@ -10,9 +10,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from banditlab.cli import presets
+from banditlab.cli import hints, presets
 from banditlab.cli.command import Command
-from banditlab.core.errors import InputError, suggestion
+from banditlab.core.errors import InputError
 from banditlab.core.paths import user_path
 from banditlab.reports.figures.files import FORMATS, checked_formats
 
@@ -34,7 +34,7 @@ class Request:
     out: Path | None
     figures: tuple[str, ...]
     launcher: dict[str, str]
-    n_jobs: int | None  # of a sweep
+    n_jobs: int | None
 
     @property
     def swept(self) -> list[str]:
@@ -60,8 +60,11 @@ def parse(command: Command, arguments: list[str]) -> Request:
     figures = figure_formats(typed.pop("figures", None), every=is_sweep)
     launcher = {key: typed.pop(key) for key in list(typed) if re.match(r"hydra[./]", key)}
     _check_launcher(launcher, is_sweep)
+    n_jobs = _jobs(typed.get("n_jobs", "null"))
     # How many cells run at once changes no number, so it is no part of a cell's config.
-    n_jobs = _jobs(typed.pop("n_jobs", "null")) if is_sweep else None
+    if is_sweep or "n_jobs" not in command.settings:
+        typed.pop("n_jobs", None)
+    _refuse_unknown(command, typed)
     return Request(
         overrides={key: _override(command, key, text, is_sweep) for key, text in typed.items()},
         typed=typed,
@@ -78,12 +81,11 @@ def _typed(
     command: str, words: list[str], respell: Callable[[str, str], tuple[str, str]] | None = None
 ) -> dict[str, str]:
     typed: dict[str, str] = {}
-    for word in words:
+    for at, word in enumerate(words):
         key, equals, text = word.lstrip("+").partition("=")
         if not equals or key.startswith("-"):
-            raise InputError(
-                f"{word!r} is not of the form key=value. See `banditlab {command} --help`."
-            )
+            hint = hints.for_stray_word(command, words, at)
+            raise InputError(f"{word!r} is not of the form key=value. {hint}")
         key, text = respell(key, text) if respell else (key, text)
         if typed.setdefault(key, text) != text:
             raise InputError(f"{key} is given twice, as {typed[key]} and as {text}.")
@@ -160,11 +162,15 @@ def _as_typed(value: Any) -> str:
     )
 
 
+def _refuse_unknown(command: Command, typed: dict[str, str]) -> None:
+    for key in typed:
+        top, dot, _ = key.partition(".")
+        if top not in command.keys or (dot and top not in (*command.groups, *NAMED_PARTS)):
+            hint = hints.for_unknown_key(command, key, typed)
+            raise InputError(f"{key} is not a setting of {command.name}. {hint}")
+
+
 def _override(command: Command, key: str, text: str, is_sweep: bool) -> Override:
-    top, _, rest = key.partition(".")
-    known = [*command.groups, *command.settings, "experiments", "out", "figures"]
-    if top not in known or (rest and top not in (*command.groups, *NAMED_PARTS)):
-        raise InputError(f"{key} is not a setting of {command.name}. {suggestion(key, known)}")
     if key in command.groups:
         items = _TOP_LEVEL_COMMA.split(text) if is_sweep else [text]
         if command.groups[key].takes_several:
@@ -175,7 +181,7 @@ def _override(command: Command, key: str, text: str, is_sweep: bool) -> Override
     else:
         is_text = (
             key.rpartition(".")[2] in TEXT_IN_PARTS
-            if rest
+            if "." in key
             else _is_text(command.settings[key].kind)
         )
         path = f"{key}.name" if key in NAMED_PARTS else key
@@ -187,9 +193,8 @@ def _override(command: Command, key: str, text: str, is_sweep: bool) -> Override
             f"{key}={text} cannot be read. Write lists as [a,b], and quote text."
         ) from None
     if override.is_sweep_override() and not is_sweep:
-        raise InputError(
-            f"{key}={text} has several values. Add -m to sweep them, or write [{text}]."
-        )
+        hint = hints.for_several_values(command, key, text)
+        raise InputError(f"{key}={text} has several values. {hint}")
     return override
 
 

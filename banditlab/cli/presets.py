@@ -1,7 +1,9 @@
 """The YAML files that name things: ours, and those in the working directory."""
 
 import re
+import shlex
 import textwrap
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +42,11 @@ def load(folder: str, name: str, key: str, command: str = "") -> dict[str, Any]:
     known = offered(folder, command)
     if name not in known:
         among = f"{folder} of {command}" if name in choices(folder) else folder
-        hint = f" For a column, write target.column={name}." * (
-            (command, key) == ("evaluate", "target")
-        )
-        raise InputError(f"{key}={name} is not among the {among}.{hint} {suggestion(name, known)}")
+        if (command, key) == ("evaluate", "target") and not get_close_matches(name, known):
+            kind = "model" if Path(name).is_file() else "column"
+            pair = shlex.quote(f"target.{kind}={name}")
+            raise InputError(f"target={name} is not a policy. For a {kind}, write {pair}.")
+        raise InputError(f"{key}={name} is not among the {among}. {suggestion(name, known)}")
     own = _files(Path.cwd(), folder).get(name)
     if own and not own.samefile(known[name]):
         raise InputError(f"{folder}/{own.name} has the name of a built-in one. Rename your file.")
@@ -67,12 +70,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
 def with_choices(page: str, command: str) -> str:
     """A help page with each {folder} replaced by the names that are on offer."""
     for folder in FOLDERS:
-        names = [
-            name
-            for name, path in offered(folder, command).items()
-            if folder != "experiments"
-            or re.search(rf"^command: {command}\b", path.read_text(errors="replace"), re.MULTILINE)
-        ]
+        names = [name for name, path in offered(folder, command).items() if _is_for(path, command)]
         lines = textwrap.wrap(", ".join(names) or "none yet", 100 - HELP_INDENT)
         page = page.replace(f"{{{folder}}}", ("\n" + " " * HELP_INDENT).join(lines))
     return page
+
+
+def _is_for(path: Path, command: str) -> bool:
+    """An experiment names its command, and a part that suits only some has a line `# For:`."""
+    line = re.search(r"^(?:command|# For): (.*)", path.read_text(errors="replace"), re.MULTILINE)
+    return not line or command in re.findall(r"\w+", line[1])

@@ -9,6 +9,7 @@ from banditlab.cli.composing import Grid, as_yaml
 from banditlab.cli.overrides import parse
 from banditlab.cli.painters import painters
 from banditlab.cli.terminal import print_report, progress_bar
+from banditlab.core.parallel import cores, using_cores
 from banditlab.experiments.store import RECORD, write_json
 from banditlab.reports.files import write_run
 from banditlab.reports.folder import check_folder, publishing
@@ -35,9 +36,12 @@ def new_folder(command: str) -> Path:
 
 
 def _run_once(grid: Grid, out: Path) -> None:
-    formats = grid.request.figures
-    helpers = 1 if formats and grid.request.typed.get("n_jobs") != "1" else 0
-    with painters(helpers) as mapper, progress_bar(grid.command.name) as progress:
+    formats, width = grid.request.figures, grid.request.n_jobs or cores()
+    with (
+        painters(1 if formats else 0, width) as mapper,
+        using_cores(width),
+        progress_bar(grid.command.name) as progress,
+    ):
         cell = grid.compose({})
         outcome = cell.run(grid.command, progress)
         grid.inputs.of(cell.config)

@@ -14,6 +14,7 @@ COUNTERPARTS = (
     ("reward_model", "outcome_model"),
     ("confounder_odds", "confounder_strength"),
     ("rounds", "rows"),
+    ("policies", "target"),
 )
 
 
@@ -37,6 +38,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else the choices."""
     choices = list(dict.fromkeys(known))
     others = [other for pair in COUNTERPARTS if name in pair for other in pair if other in choices]
-    if nearest := others or get_close_matches(name, choices, n=1):
+    if len(parts := [part.strip() for part in name.split(",")]) > 1 and set(parts) & set(choices):
+        return f"For several, write [{','.join(parts)}]."
+    lowered = {str(choice).lower(): choice for choice in choices}
+    if nearest := others or [lowered[c] for c in get_close_matches(name.lower(), lowered, n=1)]:
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {listed(choices, most=30)}." if choices else "There are none."

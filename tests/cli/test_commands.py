@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 import yaml
 
 import banditlab as bl
+from banditlab.cli.main import COMMANDS
 from made_up import shop
 
 
@@ -80,6 +83,22 @@ def test_evaluate_opens_with_the_verdict_and_takes_several_kinds_of_candidate(cl
         ("evaluate", "log=FILE"),
         ("evaluate log=no.csv target=best", "target.column=best"),
         ("evaluate log=no.csv", "no.csv"),
+        ("evaluate log=no.csv target=linubc", "Did you mean 'linucb'"),
+        ("evaluate --log x.csv", "write log=x.csv"),
+        ("evaluate --blank-reward=zero", "write blank_reward=zero"),
+        ("evaluate 'my log.csv'", "Write 'log=my log.csv'"),
+        ("effect jobs.csv", "Write data=jobs.csv"),
+        ("evaluate context=[age, country]", "with no spaces"),
+        ("evaluate quantiles=0.1,0.5", "write [0.1,0.5]"),
+        ("evaluate xyz=1", "`banditlab evaluate --help` lists them"),
+        ("learn log=no.csv learner=tree,linear", "For several, write [tree,linear]"),
+        ("slates target.column=new", "Did you mean 'target'"),
+        ("simulate rounds=10,000", "write 10_000"),
+        ("simulate policies=LinUCB", "Did you mean 'linucb'"),
+        ("simulate policies=linucb,uniform alpha=3", "write policies.linucb.alpha=."),
+        ("simulate environments=slates", "banditlab study"),
+        ("study actions=3", "write environments.actions=."),
+        ("study policies=linucb", "Did you mean 'target'"),
         ("evaluate log=no.csv target.fiel=x.csv", "Did you mean 'file'"),
     ],
 )
@@ -116,6 +135,28 @@ def test_users_text_stays_text(cli):
     cells = pd.read_csv("run/segments.csv")[["target", "segment"]].to_numpy().ravel()
     assert not any(cell.startswith("=") for cell in cells)
     assert "=2+2" in result_in("run")["targets"]["=3+3"]["segments"]
+
+
+def test_columns_apart_by_commas_get_the_list_that_was_meant(cli):
+    shop(60).to_csv("log.csv", index=False)
+    line = "evaluate log=log.csv target=uniform n_jobs=1 figures=[] context="
+    assert "For several, write [age,country]." in cli(f"{line}age,country").failure
+    assert cli(f"{line}[age,country]").failure is None
+
+
+@pytest.mark.parametrize("name", list(COMMANDS)[:8])
+def test_help_names_every_setting_and_fits_the_screen(cli, name):
+    (command,) = import_module(f"banditlab.cli.commands.{name}").main.args
+    page = cli(f"{name} --help").stdout
+    named = set(re.findall(r"(\w+)[=.]", page))
+    assert set(command.keys) - named <= {"experiments"}
+    assert max(map(len, page.splitlines())) <= 100
+
+
+def test_help_offers_only_the_parts_that_a_command_can_run(cli):
+    assert "kernel_dr" in cli("study --help").stdout
+    assert "kernel_dr" not in cli("evaluate --help").stdout
+    assert "continuous_prices" not in cli("simulate --help").stdout
 
 
 def test_help_imports_no_numerical_library():

@@ -30,7 +30,7 @@ def _run(config: Config, progress: Progress) -> Outcome:
         raise InputError("Name the log with log=FILE.")
     options = part_for(AppraisalOptions, config) | {key: config[key] for key in READ_KEYS}
     options["reward_model"] = build_reward_model(config["reward_model"])
-    target = str(config["target_from"])
+    target = str(config["target"])
     result = evaluate_continuous(
         config["log"],
         float(target) if NUMBER.fullmatch(target) else target,
@@ -47,9 +47,8 @@ main = partial(
         groups={"estimators": Group("estimators", list(KERNEL_ESTIMATORS))},
         settings={key: LOG_SETTINGS[key] for key in ("log", *READ_KEYS)}
         | settings_of(AppraisalOptions)
-        | {"target_from": Setting("target_action", str)},
+        | {"target": Setting("target_action", str)},
         run=_run,
         columns=Columns(["estimator"], ["value", "lift"]),
-        respell=lambda key, text: ("target_from" if key == "target" else key, text),
     ),
 )

@@ -10,6 +10,8 @@ from banditlab.core.errors import InputError, listed
 from banditlab.experiments.provenance import file_digest, versions
 from banditlab.experiments.results import Sweep, load
 
+RENAMED = {"target_from": "target"}  # as release 0.1.0 stored it, for `slates` and `continuous`
+
 
 def main(arguments: list[str]) -> None:
     folder, changes = folder_and_settings("repeat", arguments)
@@ -27,7 +29,8 @@ def main(arguments: list[str]) -> None:
     for name, then in record["versions"].items():
         if (now := versions().get(name)) != then:
             print(f"Warning: {name} was {then} in the first run, and is {now} now.")
-    settings = record["settings"] | {"out": str(new_folder(record["command"]))} | changes
+    first_settings = {RENAMED.get(key, key): text for key, text in record["settings"].items()}
+    settings = first_settings | {"out": str(new_folder(record["command"]))} | changes
     flags = SWEEP_FLAGS[:1] if record["is_sweep"] else ()
     command = import_module(f"banditlab.cli.commands.{record['command']}")
     command.main([*flags, *(f"{key}={text}" for key, text in settings.items())])

@@ -3,7 +3,7 @@
 from functools import partial
 
 from banditlab.cli.building import build_each
-from banditlab.cli.command import Columns, Command, Config, Group, Outcome, Setting
+from banditlab.cli.command import Columns, Command, Config, Group, Outcome, Setting, keywords_of
 from banditlab.cli.reading import LOG_SETTINGS, read
 from banditlab.cli.running import run
 from banditlab.core.parallel import Progress
@@ -11,7 +11,7 @@ from banditlab.policies import Policy
 from banditlab.reports.of_replay import report_replay
 from banditlab.simulation import replay
 
-KEYWORDS = {k: v for k, v in (replay.__kwdefaults__ or {}).items() if k != "progress"}
+KEYWORDS = keywords_of(replay)
 
 
 def _run(config: Config, progress: Progress) -> Outcome:

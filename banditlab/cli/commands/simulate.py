@@ -5,24 +5,26 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
-from banditlab.cli.building import build, build_each
-from banditlab.cli.command import Columns, Command, Config, Group, Outcome, Setting
+from banditlab.cli.building import build, build_each, find_class
+from banditlab.cli.command import Columns, Command, Config, Group, Outcome, Setting, keywords_of
 from banditlab.cli.running import run
+from banditlab.core.errors import InputError
 from banditlab.core.parallel import Progress
 from banditlab.core.settings import checked
-from banditlab.environments import Environment
+from banditlab.environments import Environment, Scenario
 from banditlab.logs import read_log, write_log
 from banditlab.policies import Policy
 from banditlab.reports.of_simulation import report_simulation
 from banditlab.simulation import Simulation, simulate
 
 LogFormat = bool | Literal["parquet", "csv"]
-# The keywords of `simulate` are the command's settings, with the same defaults.
-KEYWORDS = {k: v for k, v in (simulate.__kwdefaults__ or {}).items() if k != "progress"}
+KEYWORDS = keywords_of(simulate)
 
 
 def _run(config: Config, progress: Progress) -> Outcome:
     log = checked("log", config["log"], LogFormat)
+    if issubclass(find_class(config["environments"], "environments"), Scenario):
+        raise InputError("This environment has no policies to play. It is for `banditlab study`.")
     world = build(config["environments"], "environments", Environment)
     result = simulate(
         world,

@@ -24,7 +24,7 @@ def _run(config: Config, progress: Progress) -> Outcome:
     options = part_for(SlateOptions, config)
     options["reward_model"] = build_reward_model(config["reward_model"])
     estimators = build_each(config.get("estimators"), "estimators", Estimator) or None
-    result = evaluate_slates(read(config), config["target_from"], estimators=estimators, **options)
+    result = evaluate_slates(read(config), config["target"], estimators=estimators, **options)
     return Outcome(report_appraisal(result))
 
 
@@ -33,9 +33,8 @@ main = partial(
     Command(
         "slates",
         groups={"estimators": Group("estimators", [])},
-        settings=LOG_SETTINGS | settings_of(SlateOptions) | {"target_from": Setting(None, str)},
+        settings=LOG_SETTINGS | settings_of(SlateOptions) | {"target": Setting(None, str)},
         run=_run,
         columns=Columns(["estimator"], ["value", "lift"]),
-        respell=lambda key, text: ("target_from" if key == "target" else key, text),
     ),
 )

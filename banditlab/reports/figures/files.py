@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from banditlab.core.errors import InputError, suggestion
+from banditlab.core.errors import InputError, listed
 
 FORMATS = ("png", "svg", "pdf")
 STYLE: Any = {
@@ -38,7 +38,9 @@ STYLE: Any = {
 def checked_formats(names: str | Iterable[str]) -> tuple[str, ...]:
     formats = (names,) if isinstance(names, str) else tuple(names)
     for name in set(formats) - set(FORMATS):
-        raise InputError(f"figures cannot be {name}. {suggestion(name, FORMATS)}")
+        raise InputError(
+            f"figures cannot be {name}. Choose from {listed(FORMATS)}, or [] for none."
+        )
     return formats
 
 
