@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
 import banditlab as bl
 
@@ -14,10 +15,6 @@ import banditlab as bl
 @pytest.fixture(autouse=True)
 def released(cli):
     shutil.copytree(Path(__file__).with_name("0.1.0"), ".", dirs_exist_ok=True)
-
-
-def as_written(path):
-    return pd.read_csv(path, float_precision="round_trip").to_dict("list")
 
 
 def cells(column):
@@ -89,10 +86,7 @@ def test_a_saved_policy_decides_as_it_did(name, chances_of_mail):
 def test_a_folder_loads_with_the_tables_that_it_wrote(folder, tables):
     loaded = bl.load(folder)
     for name in tables:
-        written = as_written(f"{folder}/{name}.csv")
-        for column, values in getattr(loaded, name).items():
-            assert list(values) == pytest.approx(written.pop(column), rel=1e-9)
-        assert not written
+        assert_frame_equal(getattr(loaded, name), pd.read_csv(f"{folder}/{name}.csv"), rtol=1e-12)
 
 
 def test_report_redraws_a_simulation_and_keeps_a_picture_that_it_cannot_redraw(cli):
@@ -106,13 +100,12 @@ def test_report_redraws_a_simulation_and_keeps_a_picture_that_it_cannot_redraw(c
 
 def test_a_run_can_be_repeated(cli):
     assert cli("repeat prices figures=[] out=again").failure is None
-    first, again = (as_written(f"{folder}/summary.csv") for folder in ("prices", "again"))
-    assert again["value"] == pytest.approx(first["value"])
+    assert list(bl.load("again").summary["value"]) == pytest.approx([2.4914726840855104])
 
 
 def test_a_sweep_outlives_a_new_one_in_its_folder(cli):
-    first = as_written("sweep/summary.csv")
+    first = Path("sweep/summary.csv").read_text()
     line = "simulate -m policies=uniform seed=1,2 rounds=4 figures=[] n_jobs=1 out=sweep"
     assert cli(line).failure is None
-    assert as_written("sweep/earlier/1/summary.csv") == first
-    assert bl.load("sweep", sweep=1).summary.to_dict("list") == first
+    assert Path("sweep/earlier/1/summary.csv").read_text() == first
+    assert bl.load("sweep", sweep=1).summary.to_csv(index=False, lineterminator="\n") == first
