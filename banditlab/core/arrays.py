@@ -10,7 +10,8 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from contextlib import contextmanager
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -33,18 +34,30 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDA
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     if size <= LARGEST_IN_MEMORY or not hasattr(os, "posix_fallocate"):
         return np.zeros(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        try:
-            # Reserved now, because a mapped write to a full disk kills the process.
-            os.posix_fallocate(file.fileno(), 0, size)
-        except OSError as error:
-            raise InputError(
-                f"No room for working files in {tempfile.gettempdir()} ({error.strerror}). "
-                "Set TMPDIR to a folder on a larger disk."
-            ) from None
-        memory = mmap.mmap(file.fileno(), size)
-    _mapped.add(memory)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    with working_file() as file:
+        # Reserved now, because a mapped write to a full disk kills the process.
+        os.posix_fallocate(file.fileno(), 0, size)
+        return np.frombuffer(mapped(file), dtype).reshape(shape)
+
+
+@contextmanager
+def working_file() -> Iterator[IO[bytes]]:
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield file
+    except OSError as error:
+        raise InputError(
+            f"No room for working files in {tempfile.gettempdir()} ({error.strerror}). "
+            "Set TMPDIR to a folder on a larger disk."
+        ) from None
+
+
+def mapped(file: IO[bytes]) -> mmap.mmap:
+    """The whole file as memory, which `release` hands back."""
+    memory = mmap.mmap(file.fileno(), 0)
+    if hasattr(memory, "madvise"):
+        _mapped.add(memory)
+    return memory
 
 
 def release() -> None:

@@ -48,19 +48,16 @@ def effect(
         check_model(key, getattr(options, key))
     prior = None if options.past_experiments is None else Prior.read(options.past_experiments)
     table, notes = read_table(data, **options.spelling), list[str]()
-    try:
-        if options.graph is not None:
-            options, notes = with_graph(table, options)
-            if options.instruments and any(e.design is ADJUSTMENT for e in chosen[:1]):
-                raise InputError(
-                    f"By the graph the effect is not identified by adjustment, which "
-                    f"{chosen[0].name} needs. {notes[0]} Use estimators=[two_stage]."
-                )
-        design = design_of(chosen, options)
-        options = replace(options, randomised=design is EXPERIMENT)
-        sample = read_sample(table, options, design)
-    finally:
-        table.source.close()
+    if options.graph is not None:
+        options, notes = with_graph(table, options)
+        if options.instruments and any(e.design is ADJUSTMENT for e in chosen[:1]):
+            raise InputError(
+                f"By the graph the effect is not identified by adjustment, which "
+                f"{chosen[0].name} needs. {notes[0]} Use estimators=[two_stage]."
+            )
+    design = design_of(chosen, options)
+    options = replace(options, randomised=design is EXPERIMENT)
+    sample = read_sample(table, options, design)
     if not chosen:
         chosen = [default_estimator(design, sample, options)]
         design = design if design is EXPERIMENT else chosen[0].design

@@ -62,7 +62,6 @@ class Prior:
             )
         effects, errors = table.numbers([effect, error]).T
         table.refuse(lambda rows: errors[rows] <= 0, f"Column {error!r} is not above 0")
-        table.source.close()
         return cls.learn(effects, errors)
 
     @property

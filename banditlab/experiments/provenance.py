@@ -22,7 +22,7 @@ from banditlab.logs.files import find_files
 from banditlab.logs.obp import item_file
 
 PACKAGE = Path(__file__).parents[1]
-LIBRARIES = ("banditlab", "numpy", "scipy", "numba", "pandas", "scikit-learn", "duckdb")
+LIBRARIES = ("banditlab", "numpy", "scipy", "numba", "pandas", "scikit-learn", "pyarrow")
 DATA_KEYS = ("log", "data", "file")
 CLASS_KEYS = ("_target_", "name")
 

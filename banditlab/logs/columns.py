@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.logs import spelling
+from banditlab.logs.cells import TEXT, Cells
 from banditlab.logs.rows import flagged, frame_over, gather, take_rows, with_levels, without_unused
 from banditlab.logs.source import Source
 from banditlab.logs.spelling import Times, header_key
@@ -57,11 +60,17 @@ class Columns:
         """The column called `name`, forgiving case and spacing."""
         if name in self._exact:
             return name
-        key = header_key(name)
-        matches = [column for column in self.names if header_key(column) == key]
+        matches = self._by_key.get(header_key(name), [])
         if len(matches) > 1:
             raise InputError(f"{name!r} could be any of the columns {listed(map(repr, matches))}.")
         return matches[0] if matches else None
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        columns: dict[str, list[str]] = {}
+        for name in self.names:
+            columns.setdefault(header_key(name), []).append(name)
+        return columns
 
     def require(self, name: str) -> str:
         if (column := self.find(name)) is None:
@@ -79,7 +88,12 @@ class Columns:
         cells = self._selected(self.source.text(self.require(name)))
         if len(cells.categories) > MOST_SORTED_LEVELS:
             return cells
-        return with_levels(cells, spelling.natural_order(cells.categories))
+        return with_levels(cells, spelling.natural_order(cells.categories.tolist()))
+
+    def texts(self, name: str) -> Cells:
+        """The cells as Arrow text, which for ids is far cheaper than `text`."""
+        cells = pa.chunked_array(self.source.texts(self.require(name)), TEXT)
+        return cells if self._rows is None else cells.take(self._rows)
 
     def groups(self, name: str) -> pd.Categorical:
         """Which cells are equal, coded in order of first appearance."""
@@ -129,7 +143,7 @@ class Columns:
             return column.to_numpy()
         cells = self.text(name)
         with self._placing_doubts(name, cells):
-            times = spelling.parse_times(list(cells.categories), self.source.date_format)
+            times = spelling.parse_times(cells.categories.tolist(), self.source.date_format)
         mend = "Give its pattern, as in date_format=%d.%m.%Y, or leave it out with time=false."
         self._refuse_levels(name, cells, np.isnat(times), "is not a date", mend)
         return gather(np.append(times, np.datetime64("NaT", "us")), cells.codes)
@@ -163,7 +177,7 @@ class Columns:
     def _selected(self, cells: pd.Categorical) -> pd.Categorical:
         return cells if self._rows is None else without_unused(take_rows(cells, self._rows))
 
-    def _floats(self, names: Sequence[str]) -> tuple[Floats, list[str]]:
+    def _floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
         block, unread = self.source.floats(names)
         if self._rows is None:
             return block, unread
@@ -186,7 +200,7 @@ class Columns:
     ) -> tuple[Floats, Bools]:
         with self._placing_doubts(name, cells):
             return spelling.parse_numbers(
-                list(cells.categories), self.source.decimal, words, self.source.commas_seen
+                cells.categories.tolist(), self.source.decimal, words, self.source.commas_seen
             )
 
     def _refuse_cells(self, name: str, values: Floats, test: np.ufunc, fault: str) -> None:

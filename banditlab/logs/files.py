@@ -11,8 +11,11 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
+
+import numpy as np
 
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.logs.options import ReadOptions
@@ -20,8 +23,9 @@ from banditlab.logs.options import ReadOptions
 LONGEST_LINE = 2**24  # characters
 DEEPEST_NESTING = 32
 HEAD_LINES = 200
+BLOCK_SIZE = 2**20
 
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class BadLineError(Exception):
@@ -79,22 +83,63 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+class Block(NamedTuple):
+    """Whole lines of a text file, in UTF-8."""
+
+    data: bytes
+    line: int  # the number of the first
+    size: int  # how many there are
+
+    def lines(self) -> Iterator[str]:
+        """Each with its line break."""
+        return map(bytes.decode, self.data.splitlines(keepends=True))
+
+
+def read_blocks(
+    path: Path,
+    encoding: str | None,
+    size: int = BLOCK_SIZE,
+    skip: int = 0,
+    longest: int = LONGEST_LINE,
+) -> Iterator[Block]:
+    """The lines after the first `skip`, about `size` characters at a time."""
+    with open_bytes(path) as file:
+        stream = io.TextIOWrapper(file, encoding or "utf-8", "surrogateescape", newline="")
+        line = 1 + sum(1 for _ in islice(stream, skip))
+        try:
+            while text := stream.read(min(size, longest)) + stream.readline(longest + 1):
+                if "\ufeff" in text:  # files that were joined have one each
+                    text = re.sub("(?<![^\r\n])\ufeff", "", text)
+                data = text.encode()
+                if (place := data.find(0)) >= 0:
+                    raise _not_text(path, encoding, line + _count_breaks(data[:place]))
+                count = _count_breaks(data) + (not text.endswith(("\n", "\r")))
+                if len(text) > longest and len(data.splitlines()[-1].decode()) >= longest:
+                    raise InputError(
+                        f"Line {line + count - 1} of {path} is over the limit of "
+                        f"{longest:,} characters."
+                    )
+                yield Block(data, line, count)
+                line += count
+        except UnicodeEncodeError as error:  # at a byte that could not be decoded
+            line += _count_breaks(error.object[: error.start].encode())
+            raise _not_text(path, encoding, line) from None
+        except UnicodeError:
+            raise _not_text(path, encoding, line) from None
+
+
+def _count_breaks(data: bytes) -> int:
+    codes = np.frombuffer(data, np.uint8)
+    is_break = codes == ord("\n")
+    if b"\r" in data:
+        is_break |= (codes == ord("\r")) & ~np.append(is_break[1:], False)
+    return int(np.count_nonzero(is_break))
+
+
 def read_lines(path: Path, encoding: str | None, longest: int = LONGEST_LINE) -> Iterator[str]:
     """The lines of a text file, each with its line break."""
-    with open_bytes(path) as file:
-        text = io.TextIOWrapper(file, encoding or "utf-8", "surrogateescape", newline="")
-        number = 0
-        try:
-            for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
-                if "\0" in line or (not line.isascii() and _NOT_TEXT.search(line)):
-                    raise _not_text(path, encoding, number)
-                if len(line) > longest:
-                    raise InputError(
-                        f"Line {number} of {path} is over the limit of {longest:,} characters."
-                    )
-                yield line.removeprefix("\ufeff")
-        except UnicodeError:
-            raise _not_text(path, encoding, number + 1) from None
+    for block in read_blocks(path, encoding, 2**16, longest=longest):
+        yield from block.lines()
 
 
 def _not_text(path: Path, encoding: str | None, line: int) -> InputError:
@@ -117,7 +162,11 @@ def read_head(path: Path, encoding: str | None, longest: int = LONGEST_LINE) -> 
 
 def parse_json(text: str, decoder: json.JSONDecoder) -> Any:
     try:
-        return decoder.decode(text)
+        value = decoder.decode(text)
+        if "\\u" in text and _SURROGATE.search(text):  # half an emoji is no text, and becomes ?
+            whole = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+            return decoder.decode(whole.decode())
+        return value
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
@@ -144,15 +193,17 @@ class Places:
         self._open_ends: list[str] = []
         self._faults, self._first_fault = 0, ""
 
-    def lines(self, path: Path) -> Iterator[str]:
-        line = "\n"
-        for line in read_lines(path, self._encoding):
-            yield line
-        if line.strip() and not line.endswith(("\n", "\r", "}", "]", '"')):
-            self.note_open_end(path)
+    def blocks(self, path: Path, size: int = BLOCK_SIZE, skip: int = 0) -> Iterator[Block]:
+        data = b""
+        for block in read_blocks(path, self._encoding, size, skip):
+            data = block.data
+            yield block
+        is_closed = not data or data.endswith((b"\n", b"\r", b"}", b"]", b'"'))
+        if not is_closed and data.splitlines()[-1].strip():
+            self._open_ends.append(path.name)
 
-    def note_open_end(self, path: Path) -> None:
-        self._open_ends.append(path.name)
+    def lines(self, path: Path) -> Iterator[str]:
+        return (line for block in self.blocks(path) for line in block.lines())
 
     def add(self, path: Path, line: int, rows: int = 1) -> None:
         run = (path, line - self.rows)

@@ -16,7 +16,7 @@ from banditlab.logs.spelling import header_key
 SAMPLE_ROWS = 200_000
 
 _PERSON = "user|customer|cust|visitor|member|account|client|subscriber|patient|player|person"
-_USER_ID = re.compile(
+USER_ID = re.compile(
     rf"(.*[_.])?(({_PERSON}|session|device|cookie|household)_?(id|uuid|guid|key|hash|no|number)"
     rf"|uid|username|email)|(.*\.)?({_PERSON}|session|cookie)"
 )
@@ -31,9 +31,9 @@ ROWS_A_CATEGORY = 10
 
 def repeating_users(table: Columns, names: Iterable[str]) -> Iterator[str]:
     for name in names:
-        if _USER_ID.fullmatch(header_key(name)):
+        if USER_ID.fullmatch(header_key(name)):
             sample = table.source.sample(name, SAMPLE_ROWS)
-            users, rows = len(set(sample.codes) - {-1}), int((sample.codes >= 0).sum())
+            users, rows = len(sample.categories), int((sample.codes >= 0).sum())
             if 1 < users < rows:
                 scope = "the first " if table.source.rows > SAMPLE_ROWS else ""
                 yield (

@@ -18,8 +18,9 @@ from banditlab.logs.rows import frame_over
 from banditlab.logs.source import FrameSource, Source
 
 _PROPENSITIES = ("propensity_score", "action_prob")
+COLUMNS = ("timestamp", "item_id", "click", "user_feature_*", *_PROPENSITIES)
 _ITEM_FILES = ("item_context.csv", "item_context.csv.gz")
-_COLUMNS = {"action": "action", "reward": "reward", "pscore": "propensity", "position": "position"}
+_KEYS = {"action": "action", "reward": "reward", "pscore": "propensity", "position": "position"}
 
 
 def is_open_bandit(table: Columns) -> bool:
@@ -83,12 +84,12 @@ def read_dict(feedback: Mapping[str, Any]) -> tuple[Source, Layout]:
             "Pass any other table as a DataFrame."
         )
     rows = arguments.length("action", given["action"])
-    for key in given.keys() & {*_COLUMNS, "context", "pi_b", "n_rounds"}:
+    for key in given.keys() & {*_KEYS, "context", "pi_b", "n_rounds"}:
         found = given[key] if key == "n_rounds" else arguments.length(key, given[key])
         if found != rows:
             raise InputError(f"action has {counted(rows, 'row')}, but {key} has {found!r:.20}.")
     columns = {
-        role: arguments.as_flat(key, given[key]) for key, role in _COLUMNS.items() if key in given
+        role: arguments.as_flat(key, given[key]) for key, role in _KEYS.items() if key in given
     }
     layout = Layout()
     if "context" in given:
@@ -98,7 +99,7 @@ def read_dict(feedback: Mapping[str, Any]) -> tuple[Source, Layout]:
     source = FrameSource(frame_over(columns, rows))
     if rows:
         _describe_actions(given, Columns(source), layout)
-    known = {*_COLUMNS, "context", "pi_b", "n_rounds", "n_actions", "action_context"}
+    known = {*_KEYS, "context", "pi_b", "n_rounds", "n_actions", "action_context"}
     if unread := [key for key in given if key not in known]:
         layout.notes.append(f"Left out these keys of the dict: {listed(unread)}.")
     return source, layout

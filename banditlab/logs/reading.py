@@ -1,25 +1,29 @@
 """Read a log, a plain table, or a table joined to a log, from any source."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from fnmatch import translate
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from banditlab.core.errors import InputError
-from banditlab.logs import dsjson, obp, recorded, vw, yahoo
+from banditlab.logs import dsjson, hints, obp, recorded, vw, yahoo
 from banditlab.logs.assembly import assemble
 from banditlab.logs.checks import refuse_repeats
 from banditlab.logs.columns import Columns
 from banditlab.logs.files import find_files
 from banditlab.logs.layout import METADATA, Layout
-from banditlab.logs.options import ReadOptions
+from banditlab.logs.options import ROLES, ReadOptions
 from banditlab.logs.recognition import recognise
 from banditlab.logs.record import Log
 from banditlab.logs.source import FrameSource, Source
+from banditlab.logs.spelling import header_key
 from banditlab.logs.stored import stored_layout
+from banditlab.logs.text_tables import TextSource
 
-_CONTAINERS = ("csv", "jsonl", "parquet")
 _READERS = {
     "vw_cb": vw.read_cb,
     "vw_eval": vw.read_cb,
@@ -37,7 +41,7 @@ def read_log(source: Any, **keywords: Any) -> Log:
     The keywords are the fields of `ReadOptions`.
     """
     options = ReadOptions.from_keywords(keywords)
-    table, layout, paths = _open(source, options)
+    table, layout, paths = _open(source, options, partial(_is_expected, _patterns(options)))
     if options.format == "open_bandit" or (not options.format and obp.is_open_bandit(table)):
         layout = obp.open_bandit_layout(table)
         if options.action_features is None and (items := obp.item_file(paths)):
@@ -47,10 +51,7 @@ def read_log(source: Any, **keywords: Any) -> Log:
             layout.notes.append("Without an item_context.csv, only the logged items are known.")
     if options.action_features is not None and options.action_features is not False:
         layout.item_file = read_table(_with_ids(options.action_features), **_spelling(options))
-    try:
-        return assemble(table, layout, options)
-    finally:
-        table.source.close()
+    return assemble(table, layout, options)
 
 
 def read_table(source: Any, **keywords: Any) -> Columns:
@@ -78,11 +79,12 @@ def join_columns(log: Log, source: Any, **keywords: Any) -> Columns:
         f"Its own first id is {table.cell(key, 0)!r:.80}.",
         lambda row: repr(ids.cell(name, row)),
     )
-    ids.source.close()
     return table.take(found)
 
 
-def _open(source: Any, options: ReadOptions) -> tuple[Columns, Layout, list[Path]]:
+def _open(
+    source: Any, options: ReadOptions, is_expected: Callable[[str], bool] | None = None
+) -> tuple[Columns, Layout, list[Path]]:
     paths: list[Path] = []
     opened: Source
     layout = Layout()
@@ -92,10 +94,12 @@ def _open(source: Any, options: ReadOptions) -> tuple[Columns, Layout, list[Path
         opened, layout = obp.read_dict(source)
     else:
         paths = find_files(source)
-        if (name := recognise(paths, options)) in _CONTAINERS:
-            from banditlab.logs.tables import open_table  # loads DuckDB, which takes a while
+        if (name := recognise(paths, options)) == "parquet":
+            from banditlab.logs.parquet import ParquetSource  # slow to load
 
-            opened = open_table(paths, name, options)
+            opened = ParquetSource(paths, options)
+        elif name in ("csv", "jsonl"):
+            opened = TextSource(paths, name, options, is_expected)
         else:
             opened, layout = _READERS[name](paths, options)
     if not opened.rows:
@@ -104,6 +108,18 @@ def _open(source: Any, options: ReadOptions) -> tuple[Columns, Layout, list[Path
     opened.decimal, opened.date_format = options.decimal_mark, options.date_format
     table = Columns(opened)
     return (*stored_layout(table), paths) if table.find(METADATA) else (table, layout, paths)
+
+
+def _patterns(options: ReadOptions) -> re.Pattern[str]:
+    """The columns that a log is likely to use. A wrong guess costs only time."""
+    named = [getattr(options, role) or role for role in (*ROLES, "cost")]
+    families = [f"{options.logging_probabilities or 'logging_'}*", "target_*", *obp.COLUMNS]
+    patterns = map(header_key, [*named, *families, *(options.context or ())])
+    return re.compile("|".join(map(translate, patterns)))
+
+
+def _is_expected(patterns: re.Pattern[str], name: str) -> bool:
+    return bool(patterns.match(key := header_key(name)) or hints.USER_ID.fullmatch(key))
 
 
 def _with_ids(items: Any) -> Any:

@@ -248,9 +248,9 @@ class Log:
 
     def to_frame(self) -> pd.DataFrame:
         """The log as a table with one row a decision, and columns named after their roles."""
-        from banditlab.logs.stored import flatten  # which builds on this module
+        from banditlab.logs.stored import as_frame  # which builds on this module
 
-        return flatten(self)[0]
+        return as_frame(self)
 
 
 def match_ids(actions: "pd.Index[Any]", ids: Iterable[object], *, headers: bool) -> Ints:

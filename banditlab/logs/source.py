@@ -3,23 +3,26 @@
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from banditlab.core.arrays import Floats, Ints, allocate
+from banditlab.core.arrays import Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError
+from banditlab.logs import ids
+from banditlab.logs.cells import TEXT, Cells, text_of, times_of
 from banditlab.logs.rows import categorical, recode
 from banditlab.logs.spelling import Times, id_text, utc_times
+
+MOST_NAMED_GROUPS = 1_000_000  # more users than this are numbered, since each name costs memory
 
 
 class Source(ABC):
     """Whole columns by exact name. Cells that need a closer look are left to `Columns`."""
 
-    names: list[str]
-    rows: int
     notes: tuple[str, ...] = ()
     decimal: str | None = None
     date_format: str | None = None
@@ -27,15 +30,22 @@ class Source(ABC):
     skipped = 0  # records that gave no row
     marked: Collection[str] = ()  # columns known to hold categories
 
+    def __init__(self, names: list[str], rows: int) -> None:
+        self.rows = rows
+        self.rename(names)
+
+    def rename(self, names: list[str]) -> None:
+        self.names, self.numbers = names, {name: number for number, name in enumerate(names)}
+
     @abstractmethod
     def where(self, row: int) -> str: ...
 
     @abstractmethod
-    def text(self, name: str) -> pd.Categorical:
-        """The cells as text, with levels in order of first appearance."""
+    def texts(self, name: str) -> Iterator[Cells]:
+        """The column as text, a piece at a time, with null for a blank."""
 
     @abstractmethod
-    def floats(self, names: Sequence[str]) -> tuple[Floats, list[str]]:
+    def floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
         """One row a column, NaN for blanks; and the columns that are not all plain numbers."""
 
     @abstractmethod
@@ -50,67 +60,88 @@ class Source(ABC):
         """Whether the source marks the column as categories, whatever its cells look like."""
         return name in self.marked
 
+    def text(self, name: str) -> pd.Categorical:
+        """The cells as text, with levels in order of first appearance."""
+        return _named(*ids.coded(self.texts(name), self.rows))
+
     def groups(self, name: str) -> pd.Categorical:
         """Like `text`, for callers that need only know which cells are equal."""
-        return self.text(name)
+        codes, levels = ids.coded(self.texts(name), self.rows)
+        if len(levels) > MOST_NAMED_GROUPS:
+            return categorical(codes, pd.RangeIndex(len(levels)))
+        return _named(codes, levels)
 
     def cell(self, name: str, row: int) -> str:
-        return str(self.text(name)[row])
+        for piece in self.texts(name):
+            if row < len(piece):
+                return piece[row].as_py() or ""
+            row -= len(piece)
+        raise IndexError(row)
 
     def sample(self, name: str, rows: int) -> pd.Categorical:
         """The first cells as text."""
-        return self.text(name)[:rows]
+        pieces, count = [], 0
+        for piece in self.texts(name):
+            pieces.append(piece[: rows - count])
+            if (count := count + len(pieces[-1])) == rows:
+                break
+        return _named(*ids.coded(pieces, count))
 
     def repeats(self, name: str) -> Ints:
         """The rows whose cell is not blank and has occurred before, in order."""
-        codes = self.text(name).codes
-        return np.flatnonzero(pd.Index(codes).duplicated() & (codes >= 0))
+        return ids.repeats(self.texts(name), self.rows)
 
     def locate(self, name: str, table: "Source", key: str) -> Ints:
         """For each row, the row of `table` whose `key` equals this row's `name`, or else -1."""
-        ours, theirs = self.text(name), table.text(key)
-        row_of_level = np.full(len(theirs.categories) + 1, -1)
-        row_of_level[theirs.codes] = np.arange(len(theirs))
-        row_of_level[-1] = -1
-        levels = np.append(theirs.categories.get_indexer(ours.categories), -1)
-        found: Ints = row_of_level[levels][ours.codes]
-        return found
+        return ids.locate(self.texts(name), self.rows, table.texts(key), table.rows)
 
-    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
-        """Free working memory. The source can still be read."""
+    def _times_from(self, pieces: Iterator[Cells]) -> Times | None:
+        times, start = allocate(self.rows, "datetime64[us]"), 0
+        has_pattern = "%" in (self.date_format or "")
+        for piece in pieces:
+            if (has_pattern and piece.type == TEXT) or (found := times_of(piece)) is None:
+                return None
+            times[start : (start := start + len(piece))] = found
+        return times
+
+
+def _named(codes: Ints, levels: Cells) -> pd.Categorical:
+    return categorical(codes, pd.Index(levels.to_pandas()))
 
 
 class FrameSource(Source):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.names = [str(name) for name in frame.columns]
-        self.rows = len(frame)
-        refuse_repeated_names(self.names, "The table")
+        names = [str(name) for name in frame.columns]
+        refuse_repeated_names(names, "The table")
+        super().__init__(names, len(frame))
         self._frame = frame.copy(deep=False)
 
     def _column(self, name: str) -> "pd.Series[Any]":
-        return self._frame.iloc[:, self.names.index(name)]
+        return self._frame.iloc[:, self.numbers[name]]
 
     def where(self, row: int) -> str:
         return f"row {row + 1}"
 
+    def texts(self, name: str) -> Iterator[Cells]:
+        return texts_of(self._column(name))
+
     def text(self, name: str) -> pd.Categorical:
         return as_text(self._column(name))
 
-    def sample(self, name: str, rows: int) -> pd.Categorical:
-        return as_text(self._column(name).iloc[:rows])
-
-    def floats(self, names: Sequence[str]) -> tuple[Floats, list[str]]:
-        block, unread = allocate((len(names), self.rows)), []
+    def floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
+        block, unread = allocate((len(names), self.rows)), set()
         for values, name in zip(block, names, strict=True):
             column = self._column(name)
             if column.dtype.kind in "biuf":
                 values[:] = column.to_numpy(np.float64, na_value=np.nan)
             else:
-                unread.append(name)
+                unread.add(name)
         return block, unread
 
     def times(self, name: str) -> Times | None:
         column = self._column(name)
+        if column.dtype.kind == "O":
+            return self._times_from(self.texts(name))
         return utc_times(column) if column.dtype.kind == "M" else None
 
     def index(self) -> "pd.Index[Any] | None":
@@ -124,10 +155,28 @@ class BareRows(FrameSource):
     """The source of a log made from arrays: it numbers the rows and has no columns."""
 
     def __init__(self, rows: int) -> None:
-        self.names, self.rows = [], rows
+        Source.__init__(self, [], rows)
 
     def index(self) -> None:
         return None
+
+
+def _is_plain(values: "pd.Series[Any] | pd.Index[Any]") -> bool:
+    """Whether Arrow writes each value as `id_text` does."""
+    return pd.api.types.infer_dtype(values) == "string" or values.dtype.kind in "iu"
+
+
+def texts_of(column: "pd.Series[Any]") -> Iterator[Cells]:
+    """`as_text`, in pieces and without numbering the cells."""
+    if _is_plain(column):
+        cells = pa.chunked_array(pa.array(column, from_pandas=True))
+        for rows in chunks(len(column)):
+            yield from map(text_of, cells[rows].chunks)
+        return
+    coded = as_text(column)
+    levels = text_of(pa.chunked_array(pa.array(coded.categories, TEXT)).combine_chunks())
+    for rows in chunks(len(column)):
+        yield levels.take(pa.array(coded.codes[rows], mask=coded.codes[rows] < 0))
 
 
 def as_text(values: Any) -> pd.Categorical:
@@ -137,6 +186,10 @@ def as_text(values: Any) -> pd.Categorical:
         codes, levels = pd.factorize(column)
     except TypeError:
         codes, levels = pd.factorize(column.map(_list_as_json))
+    if isinstance(levels, pd.CategoricalIndex):
+        levels = levels.categories[levels.codes]
+    if _is_plain(levels) and not (levels == "").any():
+        return _named(codes, pa.array(levels).cast(TEXT))
     texts = np.array([id_text(_list_as_json(level)) or None for level in levels], object)
     merged, names = pd.factorize(texts)
     return recode(categorical(codes, pd.RangeIndex(len(levels))), merged, pd.Index(list(names)))

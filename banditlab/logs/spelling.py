@@ -8,6 +8,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class AmbiguousCellError(Exception):
         self.index, self.advice = index, advice
 
 
+@lru_cache(maxsize=2**15)
 def header_key(name: str) -> str:
     """What is left of a header when case and spacing are forgiven."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
@@ -148,6 +150,7 @@ def parse_times(cells: Sequence[str], date_format: str | None) -> Times:
     # A bare "May" or "10:30" would be completed from today's date.
     texts = texts.where(texts.map(lambda text: bool(_FULL_DATE.search(text))))
     texts = texts.str.replace(_YEAR_LAST, reorder, regex=True)
+    texts = texts.str.replace(r"(\.\d{6})\d+", r"\1", regex=True)  # nanoseconds span few years
     times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
     if times.isna().any():
         with warnings.catch_warnings():

@@ -5,20 +5,22 @@ the first cell of one more column, so that it travels with the rows through othe
 """
 
 import json
-from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from banditlab.core.arrays import chunks
 from banditlab.core.errors import InputError
 from banditlab.logs import arguments
+from banditlab.logs.cells import TEXT, Cells, bracketed, joined, to_json
 from banditlab.logs.choices import EligibleSets
 from banditlab.logs.columns import Columns
 from banditlab.logs.layout import METADATA, Layout, context_column
 from banditlab.logs.record import GROUPS, NUMBERS, Log
-from banditlab.logs.rows import frame_over, sparse_rows
+from banditlab.logs.rows import categorical, frame_over, sparse_rows
 from banditlab.logs.source import as_text
 from banditlab.logs.spelling import id_text
 
@@ -28,19 +30,32 @@ SPARSE_PROBABILITIES = "logging.probabilities"
 Metadata = dict[str, Any]
 
 
-def flatten(log: Log) -> tuple[pd.DataFrame, Metadata]:
+def flatten(log: Log) -> dict[str, Any]:
+    """The columns: arrays, Categoricals, and Arrow text where most cells differ."""
     columns: dict[str, Any] = {}
     if log.event_id is not None:
-        columns["event_id"] = log.event_id.text(log.event_id.names[0])
+        columns["event_id"] = log.event_id.texts(log.event_id.names[0])
     columns |= {role: getattr(log, role) for role in ("time", *GROUPS)}
     is_numbered = log.user_id is not None and log.user_id.categories.dtype.kind == "i"
     if is_numbered and "user_id" in log.roles:
-        columns["user_id"] = log.other.text(log.roles["user_id"])
+        columns["user_id"] = log.other.texts(log.roles["user_id"])
     columns |= {context_column(str(name)): values.values for name, values in log.context.items()}
     columns |= {role: getattr(log, role) for role in ("action", *NUMBERS)}
     columns |= _per_action_columns(log)
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def as_frame(log: Log) -> pd.DataFrame:
+    columns = {
+        name: as_text(values.to_pandas()) if isinstance(values, pa.ChunkedArray) else values
+        for name, values in flatten(log).items()
+    }
+    return frame_over(columns, len(log))
+
+
+def describe(log: Log) -> Metadata:
     features = log.action_features
-    metadata = {
+    return {
         "version": VERSION,
         "actions": log.actions.tolist(),
         "context": _kinds(log.context),
@@ -52,37 +67,41 @@ def flatten(log: Log) -> tuple[pd.DataFrame, Metadata]:
         "adaptive": bool(log.adaptive),
         "reward_is_cost": log.reward_is_cost,
     }
-    present = {name: values for name, values in columns.items() if values is not None}
-    return frame_over(present, len(log)), metadata
 
 
 def _per_action_columns(log: Log) -> dict[str, Any]:
-    ids = np.array([id_text(action) for action in log.actions], object)
     columns: dict[str, Any] = {}
     probabilities, eligible = log.logging_probabilities, log.eligible
     if isinstance(probabilities, np.ndarray):
-        columns |= {f"logging_{name}": probabilities[:, at] for at, name in enumerate(ids)}
+        names = (f"logging_{id_text(action)}" for action in log.actions.tolist())
+        columns |= zip(names, probabilities.T, strict=True)
     elif probabilities is not None:
-        pairs = list(zip(ids[probabilities.indices], probabilities.data.tolist(), strict=True))
-        columns[SPARSE_PROBABILITIES] = _cells(map(dict, _by_row(pairs, probabilities)))
+        actions = categorical(probabilities.indices, log.actions)
+        columns[SPARSE_PROBABILITIES] = _by_row(probabilities, "{}", actions, probabilities.data)
     if eligible is not None:
-        columns["eligible"] = _cells(_by_row(ids[eligible.indices].tolist(), eligible))
+        columns["eligible"] = _by_row(eligible, "[]", categorical(eligible.indices, log.actions))
     if log.candidate_features is not None:
         for name, values in log.candidate_features.items():
-            columns[f"candidate.{name}"] = _cells(_by_row(_plain(values), eligible))
+            columns[f"candidate.{name}"] = _by_row(eligible, "[]", values.values)
     return columns
 
 
-def _by_row(entries: list[Any], sparse: Any) -> Iterable[list[Any]]:
-    return (entries[start:stop] for start, stop in pairwise(sparse.indptr.tolist()))
+def _by_row(sparse: Any, brackets: str, *entries: Any) -> Cells:
+    """A JSON list or object for each row, from values, or keys and values, one a stored entry."""
+    spellers, pieces = list(map(_json_speller, entries)), []
+    for rows in chunks(sparse.shape[0], sparse.nnz // max(sparse.shape[0], 1)):
+        starts = sparse.indptr[rows.start : rows.stop + 1]
+        first, *second = (spell(slice(starts[0], starts[-1])) for spell in spellers)
+        items = joined(first, ":", *second) if second else first
+        pieces.append(bracketed(items, np.diff(starts), brackets))
+    return pa.chunked_array(pieces, TEXT)
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def _cells(values: Iterable[Any]) -> pd.Categorical:
-    return as_text(np.array([to_json(value) for value in values], object))
+def _json_speller(values: Any) -> Callable[[slice], Cells]:
+    if not isinstance(values, pd.Categorical):
+        return lambda at: pa.array(values[at], from_pandas=True).cast(TEXT).fill_null("null")
+    levels = pa.array(["null", *(to_json(id_text(level)) for level in values.categories)], TEXT)
+    return lambda at: levels.take(values.codes[at].astype(np.int32) + 1)
 
 
 def _kinds(features: pd.DataFrame | None) -> dict[Any, str] | None:
@@ -149,7 +168,7 @@ def _merged(descriptions: list[Metadata]) -> Metadata:
 
 def _restore(table: Columns, metadata: Metadata) -> tuple[Columns, Layout]:
     source = table.source
-    source.names = [metadata["names"].get(name, name) for name in source.names]
+    source.rename([metadata["names"].get(name, name) for name in source.names])
     table = Columns(source)
     actions = arguments.as_actions(metadata["actions"])
     context = {name: table.require(context_column(name)) for name in metadata["context"]}

@@ -2,10 +2,12 @@
 
 import gzip
 import pickle
+from decimal import Decimal
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from banditlab.core import arrays
@@ -216,12 +218,16 @@ def test_json_lines(save, refused):
 
 
 def test_parquet_types(tmp_path):
-    for part, columns in enumerate(["* EXCLUDE (reward), reward", "*"]):
-        duckdb.sql(
-            f"SELECT {columns} FROM (SELECT true AS reward, 3.0::DOUBLE AS action, "
-            "0.25::DECIMAL(4, 2) AS propensity, [3, 4] AS eligible, {'age': 30} AS who, "
-            "TIMESTAMPTZ '2024-01-01 02:00:00+02' AS time)"
-        ).write_parquet(str(tmp_path / f"{part}.parquet"))
+    row = {
+        "reward": True,
+        "action": 3.0,
+        "propensity": Decimal("0.25"),
+        "eligible": [3, 4],
+        "who": {"age": 30},
+        "time": pd.Timestamp("2024-01-01 02:00:00+02:00"),
+    }
+    for part, order in enumerate([list(row), list(row)[::-1]]):
+        pq.write_table(pa.Table.from_pylist([row]).select(order), tmp_path / f"{part}.parquet")
     log = read_log(tmp_path / "*.parquet", context=["who.age"])
     assert (list(log.actions), list(log.reward), log.propensity[1]) == (["3", "4"], [1, 1], 0.25)
     assert (log.context.iloc[0, 0], log.time[0]) == (30, np.datetime64("2024-01-01"))
@@ -230,12 +236,12 @@ def test_parquet_types(tmp_path):
 
 def test_a_long_log_keeps_its_order_in_mapped_arrays(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "LARGEST_IN_MEMORY", 1000)
-    monkeypatch.setattr("banditlab.logs.database.MOST_NAMED_GROUPS", 100)
+    monkeypatch.setattr("banditlab.logs.source.MOST_NAMED_GROUPS", 100)
+    monkeypatch.setattr("banditlab.logs.ids.SHARE_ROWS", 70_000)
     path, row = tmp_path / "long.parquet", np.arange(300_000)
-    duckdb.sql(
-        "SELECT i % 299990 AS event_id, 'u' || i // 7 AS user_id, i % 11 AS action, "
-        "i AS reward, i / 2 AS x FROM range(300000) AS t(i)"
-    ).write_parquet(str(path), row_group_size=20_000)
+    columns = {"event_id": row % 299_990, "user_id": [f"u{at // 7}" for at in range(len(row))]}
+    columns |= {"action": row % 11, "reward": row, "x": row / 2}
+    pq.write_table(pa.table(columns), path, row_group_size=20_000)
     log = read_log(path, context="x", duplicates="keep_first")
     row = row[:-10]
     assert np.array_equal(log.reward, row)

@@ -17,7 +17,7 @@ CHANCES = np.array([[0.5, 0.25, 0.25]] * 3)
 def test_importing_loads_no_heavy_library():
     code = (
         "import sys, banditlab.logs as logs; logs.Log(action=[0], reward=[1]).to_frame();"
-        "print([m for m in ('duckdb', 'numba', 'sklearn', 'scipy.stats') if m in sys.modules])"
+        "print([m for m in ('numba', 'sklearn', 'scipy.stats') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 

@@ -106,7 +106,6 @@ def continuous_terms(
         warnings=[w for name, cells in texts.items() for w in spoilt_numbers(table, name, cells)],
         notes=[*table.source.notes, *["Rewards are minus the costs."] * bool(named.cost)],
     )
-    table.source.close()
     predictions = allocate((2, len(log)))
     if use_model:
         _predict(log, action, wanted, options, predictions)

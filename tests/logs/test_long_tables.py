@@ -1,0 +1,83 @@
+"""Tables of many blocks, and long columns of ids, against the standard library."""
+
+import csv
+import io
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from banditlab.core import arrays
+from banditlab.logs import files, ids, read_log, read_table, text_tables
+from banditlab.logs.cells import TEXT
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    def read_blocks(path, encoding, _size=None, *rest, read=files.read_blocks, **more):
+        return read(path, encoding, 150, *rest, **more)
+
+    monkeypatch.setattr(files, "read_blocks", read_blocks)
+    monkeypatch.setattr(text_tables, "read_blocks", read_blocks)
+    monkeypatch.setattr(arrays, "LARGEST_IN_MEMORY", 1000)
+    monkeypatch.setattr(ids, "SHARE_ROWS", 50)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_rows_keep_their_cells_and_lines_across_blocks(save, ending):
+    random, text = np.random.default_rng(0), io.StringIO()
+    words = ["007", "é", 'a "b"', "x,y", "one\ntwo\nthree"]
+    rows = [[random.choice(words, p=[0.6, 0.1, 0.1, 0.1, 0.1]), row / 8] for row in range(200)]
+    writer, lines = csv.writer(text, lineterminator=ending, quoting=csv.QUOTE_NONNUMERIC), []
+    writer.writerow(["word", "number"])
+    for row in rows:
+        text.write(ending * (random.random() < 0.05))
+        lines.append(f"line {len(text.getvalue().splitlines()) + 1}")
+        writer.writerow(row)
+    table = read_table(save(text.getvalue()))
+    found = zip(table.text("word"), table.numbers(["number"])[:, 0], strict=True)
+    assert list(map(list, found)) == rows
+    assert list(map(table.where, range(200))) == lines
+
+
+def test_unexpected_columns_of_a_wide_table_outlive_its_file(save):
+    header = ",".join(["action", "reward", *(f"c{at}" for at in range(60))])
+    rows = [",".join(["a", "1", *(f"0{row + at}" for at in range(60))]) for row in range(9)]
+    log = read_log(path := save("\n".join([header, *rows, ""])), context="c7")
+    path.unlink()
+    assert list(log.context["c7"]) == list(range(7, 16))
+    for copy in (pickle.loads(pickle.dumps(log)), log):
+        assert list(copy.other.text("c50")) == [f"0{row + 50}" for row in range(9)]
+
+
+def test_json_numbers_keep_their_spelling_as_ids(save):
+    spellings = ["7"] * 30 + ["1.10", "1.1", "7", str(2**70), str(2**70 + 1)] + ['"\\ud83d"'] * 9
+    lines = [f'{{"id": {cell}, "x": {row}.5}}\n' for row, cell in enumerate(spellings)]
+    table = read_table(save("".join(lines), "log.jsonl"))
+    assert list(table.numbers(["x"])[:, 0]) == [json.loads(line)["x"] for line in lines]
+    assert list(table.text("id")) == [*spellings[:-9], *"?" * 9]
+
+
+def random_ids(seed):
+    random = np.random.default_rng(seed)
+    cells = [f"{'x' * (number % 19)}{number}" for number in random.integers(300, size=400)]
+    cells = [None if random.random() < 0.05 else cell for cell in cells]
+    whole = pa.array(cells, TEXT)
+    return cells, [whole[start : start + 37] for start in range(0, 400, 37)]
+
+
+@pytest.mark.parametrize("collides", [False, True])
+def test_ids_are_numbered_compared_and_matched(monkeypatch, collides):
+    if collides:
+        monkeypatch.setattr(ids, "_hashes", lambda cells: np.zeros(len(cells), np.uint64))
+    (ours, pieces), (theirs, their_pieces) = random_ids(0), random_ids(1)
+    codes, levels = ids.coded(pieces, 400)
+    expected, known = pd.factorize(np.array(ours, object))
+    assert (list(codes), levels.to_pylist()) == (list(expected), list(known))
+    repeats = [row for row, cell in enumerate(ours) if cell and cell in ours[:row]]
+    assert list(ids.repeats(pieces, 400)) == repeats
+    places = [theirs.index(cell) if cell and cell in theirs else -1 for cell in ours]
+    assert list(ids.locate(pieces, 400, their_pieces, 400)) == places
