@@ -34,17 +34,17 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDA
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     if size <= LARGEST_IN_MEMORY or not hasattr(os, "posix_fallocate"):
         return np.zeros(shape, dtype)
-    with working_file() as file:
+    with needing_room(), tempfile.TemporaryFile() as file:
         # Reserved now, because a mapped write to a full disk kills the process.
         os.posix_fallocate(file.fileno(), 0, size)
         return np.frombuffer(mapped(file), dtype).reshape(shape)
 
 
 @contextmanager
-def working_file() -> Iterator[IO[bytes]]:
+def needing_room() -> Iterator[None]:
+    """Around writes to temporary files."""
     try:
-        with tempfile.TemporaryFile() as file:
-            yield file
+        yield
     except OSError as error:
         raise InputError(
             f"No room for working files in {tempfile.gettempdir()} ({error.strerror}). "

@@ -159,7 +159,7 @@ def parse_rows(
                 yield padded.sub(r"\1", last_line) if is_padded else last_line
 
     reader, width = _reader(lines(), dialect.separator, strict=True), len(dialect.names)
-    needed, rows = _span(dialect.names), []
+    needed, rows, numbers = _span(dialect.names), [], []
     while (line := block.line + reader.line_num) < end or not reader.line_num:
         try:
             cells = next(reader)
@@ -172,10 +172,11 @@ def parse_rows(
         if not (span := _span(cells)):
             continue
         if needed <= len(cells) and span <= width:
-            places.add(path, line)
+            numbers.append(line)
             rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
         else:
             is_cut = len(cells) < width and not last_line.endswith(("\n", "\r"))
             fault = f"has {counted(len(cells), 'cell')} where the header has {width}"
             places.fault(path, line, BadLineError(fault + ", so the file looks cut off" * is_cut))
+    places.add(path, numbers)
     return [pa.array(cells, TEXT) for cells in zip(*rows, strict=True)]

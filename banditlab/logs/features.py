@@ -1,112 +1,172 @@
 """Turn sparse, named features into columns."""
 
-import math
-from array import array
-from typing import Any
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from banditlab.core.arrays import Ints, allocate
-from banditlab.logs.files import BadLineError
-from banditlab.logs.rows import categorical, frame_over, with_levels
+from banditlab.core.arrays import Floats, Ints, allocate, release
+from banditlab.logs.cells import TEXT, Cells, joined
+from banditlab.logs.rows import categorical, frame_over, recode
 from banditlab.logs.spelling import id_text, natural_order
-
-Features = tuple[tuple[str, float | str], ...]
+from banditlab.logs.spool import Spool
+from banditlab.logs.words import Faults, are_repeats, distinct, holds, shown
 
 MOST_NAMES = 200_000
-MOST_REMEMBERED = 50_000
 
 
-def number(text: Any, meaning: str) -> float:
-    try:
-        return float(text)
-    except (TypeError, ValueError, OverflowError):
-        raise BadLineError(f"has {text!r:.40} for {meaning}, which is not a number") from None
+class Features(NamedTuple):
+    """Numbered sets of features, with one entry a feature."""
+
+    sets: int
+    owners: Ints
+    names: Cells
+    numbers: Floats
+    levels: Cells  # the value, where it is text
+
+    @classmethod
+    def none(cls) -> "Features":
+        return cls(1, np.empty(0, int), pa.array([], TEXT), np.empty(0), pa.array([], TEXT))
+
+    def faults(self) -> Faults:
+        faults = Faults()
+        faults.flag(
+            ~np.isfinite(self.numbers),
+            lambda at: f"has {self.numbers[at]} for the feature {shown(self.names, at)}",
+            self.owners,
+        )
+        return faults
+
+    def settled(self) -> "Features":
+        """Repeated numbers add up later. Where text is involved, a repeat is a flag `name=text`."""
+        if self.levels.null_count == len(self.levels):
+            return self
+        codes, is_text = distinct(self.names)[1], np.asarray(self.levels.is_valid())
+        if not (is_later := are_repeats(self.owners, codes)).any():
+            return self
+        follows_text = pd.Series(is_text).groupby([self.owners, codes]).transform("first")
+        is_flag = is_later & (is_text | follows_text.to_numpy())
+        values = pa.array(map(str, self.numbers[is_flag].tolist()), TEXT)
+        flags = joined(
+            self.names.filter(is_flag), "=", self.levels.filter(is_flag).fill_null(values)
+        )
+        names = pc.replace_with_mask(self.names, is_flag, flags)
+        numbers = np.where(is_flag, ~are_repeats(self.owners, distinct(names)[1]), self.numbers)
+        return self._replace(
+            names=names, numbers=numbers, levels=pc.if_else(is_flag, None, self.levels)
+        )
+
+    def values_of(self, feature: str) -> list[str | None]:
+        """Each set's value of the one feature whose name ends so, or None."""
+        found = np.flatnonzero(holds(pc.ends_with(joined(".", self.names), f".{feature}")))
+        found = found[np.bincount(self.owners[found])[self.owners[found]] == 1]
+        values: list[str | None] = [None] * self.sets
+        for at, level in zip(found.tolist(), self.levels.take(found).to_pylist(), strict=True):
+            values[self.owners[at]] = level or id_text(self.numbers[at])
+        return values
 
 
-def put(features: dict[str, float | str], name: str, value: float | str) -> None:
-    """Add a feature. Repeated numbers add up, and a second text becomes a flag `name=text`."""
-    if not isinstance(value, str) and not math.isfinite(value):
-        raise BadLineError(f"has {value} for the feature {name!r:.40}")
-    if (held := features.get(name)) is None:
-        features[name] = value
-    elif isinstance(held, str) or isinstance(value, str):
-        features[f"{name}={value}"] = 1.0
-    else:
-        features[name] = held + value
-
-
-class _Column:
-    def __init__(self) -> None:
-        self.number_sets, self.numbers = array("i"), array("d")
-        self.text_sets, self.codes = array("i"), array("i")
-        self.levels: dict[str, int] = {}
-
-    def add(self, at: int, value: float | str) -> None:
-        if isinstance(value, str):
-            self.text_sets.append(at)
-            self.codes.append(self.levels.setdefault(value, len(self.levels)))
-        else:
-            self.number_sets.append(at)
-            self.numbers.append(value)
-
-    def values(self, sets: int) -> Any:
-        """An absent number is 0, and an absent text is blank. Any text makes all values text."""
-        if not self.levels:
-            numbers = allocate(sets)
-            numbers[self.number_sets] = self.numbers
-            return numbers
-        codes = np.full(sets, -1, np.int32)
-        codes[self.text_sets] = self.codes
-        for at, value in zip(self.number_sets, self.numbers, strict=True):
-            codes[at] = self.levels.setdefault(id_text(value), len(self.levels))
-        return with_levels(categorical(codes, list(self.levels)), natural_order(self.levels))
+def numbered(known: dict[Any, int], keys: Iterable[Any]) -> Ints:
+    """The number of each key. New ones are added to `known`."""
+    return np.array([known.setdefault(key, len(known)) for key in keys], np.int32)
 
 
 class FeatureTable:
-    """Sets of features. Actions repeat theirs from event to event, so equal sets are shared."""
+    """Sets of features, gathered a block of events at a time."""
 
     def __init__(self) -> None:
-        self._columns: dict[str, _Column] = {}
-        self._known: dict[Features, int] = {}
-        self._rows = array("i")
-        self._sets = 0
+        self._names: dict[str, int] = {}
+        self._levels: dict[str, int] = {}
+        self._uses, self._has_text = np.zeros(MOST_NAMES), np.zeros(MOST_NAMES, bool)
+        self._entries = Spool()
+        self._rows: list[Ints] = []
+        self._starts = [0]  # each block's first set
 
-    def add(self, features: Features) -> None:
-        if (at := self._known.get(features)) is None:
-            at, self._sets = self._sets, self._sets + 1
-            if len(self._known) < MOST_REMEMBERED:
-                self._known[features] = at
-            for name, value in features:
-                if (column := self._columns.get(name)) is None:
-                    if self.is_full:
-                        continue
-                    column = self._columns[name] = _Column()
-                column.add(at, value)
-        self._rows.append(at)
+    def add(self, features: Features, chosen: Ints) -> None:
+        """Add a row for each of the `chosen` sets."""
+        uses = np.bincount(chosen, minlength=features.sets)
+        names, codes = distinct(features.names)
+        counts = np.bincount(codes, uses[features.owners], len(names))
+        numbers = np.full(len(names), -1, np.int32)
+        numbers[counts > 0] = list(map(self._number, names.filter(counts > 0).to_pylist()))
+        self._uses[numbers[numbers >= 0]] += counts[numbers >= 0]
+
+        renumbered = (np.cumsum(uses > 0) - 1).astype(np.int32)
+        entries = pa.record_batch(
+            {
+                "set": renumbered[features.owners],
+                "name": numbers[codes],
+                "value": features.numbers,
+                "level": features.levels,
+            }
+        )
+        if not (uses.all() and (numbers >= 0).all()):
+            entries = entries.filter((uses > 0)[features.owners] & (numbers[codes] >= 0))
+        self._entries.add(self._with_level_numbers(entries))
+        self._rows.append(renumbered[chosen] + self._starts[-1])
+        self._starts.append(self._starts[-1] + int(np.count_nonzero(uses)))
+
+    def _number(self, name: str) -> int:
+        if self.is_full:
+            return self._names.get(name, -1)
+        return self._names.setdefault(name, len(self._names))
+
+    def _with_level_numbers(self, entries: Any) -> Any:
+        """The value of a text becomes its level's number, from 1."""
+        is_text, values = np.asarray(entries["level"].is_valid()), np.array(entries["value"])
+        levels, codes = distinct(entries["level"].drop_null())
+        values[is_text] = 1 + numbered(self._levels, levels.to_pylist())[codes]
+        self._has_text[np.asarray(entries["name"])[is_text]] = True
+        columns = entries["set"], entries["name"], values, is_text
+        return pa.record_batch(list(columns), ["set", "name", "value", "is_text"])
 
     @property
     def rows(self) -> Ints:
-        """The row of `frame` for each call of `add`."""
-        return np.asarray(self._rows)
+        """The row of `frame` for each row that was added."""
+        return np.concatenate(self._rows)
 
     @property
     def width(self) -> int:
-        return len(self._columns)
+        return len(self._names)
 
     @property
     def is_full(self) -> bool:
         return self.width >= MOST_NAMES
 
     def frame(self, most: int) -> pd.DataFrame:
-        """One row a set, with the `most` features that occur most often."""
-        uses = np.bincount(self.rows)
+        """One row a set, with the `most` features that occur most often.
 
-        def rarity(name: str) -> tuple[int, str]:
-            column = self._columns[name]
-            return -uses[column.number_sets + column.text_sets].sum(), name
+        An absent number is 0, and an absent text is blank. Any text makes all values text.
+        """
+        frequent = sorted(zip((-self._uses[: self.width]).tolist(), self._names, strict=True))
+        names = natural_order(name for _, name in frequent[:most])
+        kept = np.array([self._names[name] for name in names], int)
+        places = np.full(self.width, len(names))  # the others share a spare row
+        places[kept] = range(len(names))
+        block = allocate((len(names), self._starts[-1]))
+        for entries, (start, stop) in zip(self._entries, pairwise(self._starts), strict=True):
+            sets, name, values, is_text = map(np.asarray, entries.columns)
+            cells = places[name] * (stop - start) + sets
+            sums = np.bincount(cells, values, (len(names) + 1) * (stop - start))
+            if len(odd := cells[self._has_text[name] & ~is_text]):
+                numbers, codes = np.unique(sums[odd], return_inverse=True)
+                sums[odd] = 1 + numbered(self._levels, map(id_text, numbers))[codes]
+            block[:, start:stop] = sums.reshape(len(names) + 1, -1)[:-1]
+            release()
+        levels = np.array([None, *self._levels], object)
+        columns = {
+            name: _categories(values, levels) if self._has_text[number] else values
+            for name, number, values in zip(names, kept, block, strict=True)
+        }
+        return frame_over(columns, self._starts[-1])
 
-        names = natural_order(sorted(self._columns, key=rarity)[:most])
-        columns = {name: self._columns[name].values(self._sets) for name in names}
-        return frame_over(columns, self._sets)
+
+def _categories(numbers: Floats, levels: Any) -> pd.Categorical:
+    codes, used = pd.factorize(numbers.astype(np.int32))
+    ordered = pd.Index(natural_order(filter(None, levels[used])))
+    found = categorical(codes, pd.RangeIndex(len(used)))
+    return recode(found, ordered.get_indexer(levels[used]), ordered)

@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 
+from banditlab.core.arrays import Bools, Ints
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.logs.options import ReadOptions
 
@@ -90,6 +91,14 @@ class Block(NamedTuple):
     line: int  # the number of the first
     size: int  # how many there are
 
+    @property
+    def numbers(self) -> range:
+        return range(self.line, self.line + self.size)
+
+    def starts(self) -> Ints:
+        """Where each line starts."""
+        return np.append(0, np.flatnonzero(_breaks(self.data)[:-1]) + 1)
+
     def lines(self) -> Iterator[str]:
         """Each with its line break."""
         return map(bytes.decode, self.data.splitlines(keepends=True))
@@ -128,12 +137,16 @@ def read_blocks(
             raise _not_text(path, encoding, line) from None
 
 
-def _count_breaks(data: bytes) -> int:
+def _breaks(data: bytes) -> Bools:
     codes = np.frombuffer(data, np.uint8)
-    is_break = codes == ord("\n")
+    is_break: Bools = codes == ord("\n")
     if b"\r" in data:
         is_break |= (codes == ord("\r")) & ~np.append(is_break[1:], False)
-    return int(np.count_nonzero(is_break))
+    return is_break
+
+
+def _count_breaks(data: bytes) -> int:
+    return int(np.count_nonzero(_breaks(data)))
 
 
 def read_lines(path: Path, encoding: str | None, longest: int = LONGEST_LINE) -> Iterator[str]:
@@ -185,9 +198,8 @@ class Places:
         self.paths, self.unit = paths, unit
         self.rows = 0
         self._drops_bad_lines = options.bad_lines == "drop"
-        # Rows on consecutive lines share one run: its first row, its file, and line minus row.
-        self._starts: list[int] = []
-        self._runs: list[tuple[Path, int]] = []
+        self._starts: list[int] = []  # the first row of each run
+        self._runs: list[tuple[Path, range | Ints]] = []
         self._skipped: dict[str, tuple[int, str]] = {}
         self._encoding = options.encoding
         self._open_ends: list[str] = []
@@ -202,19 +214,17 @@ class Places:
         if not is_closed and data.splitlines()[-1].strip():
             self._open_ends.append(path.name)
 
-    def lines(self, path: Path) -> Iterator[str]:
-        return (line for block in self.blocks(path) for line in block.lines())
-
-    def add(self, path: Path, line: int, rows: int = 1) -> None:
-        run = (path, line - self.rows)
-        if not self._runs or self._runs[-1] != run:
+    def add(self, path: Path, lines: Sequence[int] | Ints) -> None:
+        """Add a row for each line number."""
+        if len(lines):
             self._starts.append(self.rows)
-            self._runs.append(run)
-        self.rows += rows
+            self._runs.append((path, lines if isinstance(lines, range) else np.asarray(lines)))
+            self.rows += len(lines)
 
     def where(self, row: int) -> str:
-        path, offset = self._runs[bisect_right(self._starts, row) - 1]
-        return self._place(path, row + offset)
+        run = bisect_right(self._starts, row) - 1
+        path, lines = self._runs[run]
+        return self._place(path, lines[row - self._starts[run]])
 
     def _place(self, path: Path, line: int) -> str:
         return f"{self.unit} {line}" + (f" of {path}" if len(self.paths) > 1 else "")

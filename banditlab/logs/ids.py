@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from banditlab.core.arrays import CHUNK_ROWS, Ints, allocate, chunks, release
 from banditlab.logs.cells import TEXT, Cells, parts_of
 from banditlab.logs.rows import code_type
-from banditlab.logs.spool import spooled
+from banditlab.logs.spool import Spool
 
 SHARE_ROWS = 2**20  # ids that are compared at once
 
@@ -82,7 +82,7 @@ def _shares(pieces: Iterable[Cells], count: int) -> Iterator[Any]:
         release()
         return table.take(np.argsort(shares, kind="stable"))
 
-    tables = spooled(map(dealt, _hashed(pieces)))
+    tables = list(Spool(map(dealt, _hashed(pieces))))
     for share in range(count):
         parts = zip(tables, bounds, strict=True)
         yield pa.Table.from_batches(table[ends[share] : ends[share + 1]] for table, ends in parts)

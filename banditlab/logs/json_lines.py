@@ -22,8 +22,7 @@ _AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=st
 def parse_typed(block: Block) -> Any:
     """The block as Arrow reads it, if each line is one object and each field has one type."""
     codes = np.frombuffer(block.data, np.uint8)
-    starts = np.append(0, np.flatnonzero(codes[:-1] == ord("\n")) + 1)
-    if len(starts) != block.size or (codes[starts] != ord("{")).any():
+    if (codes[starts := block.starts()] != ord("{")).any():
         return None
     # Arrow has no limit on nesting. The bit that is set makes [ into {.
     openings = np.flatnonzero(codes | 0x20 == ord("{"))
@@ -59,7 +58,7 @@ def is_as_written(cells: Cells) -> bool:
 
 def parse_rows(block: Block, path: Path, places: Places) -> dict[str, Cells]:
     """Every cell as it is written, with the line of each row, or its fault, put in `places`."""
-    rows = []
+    rows, numbers = [], []
     for line, text in enumerate(block.lines(), block.line):
         if not text.strip():
             continue
@@ -71,8 +70,9 @@ def parse_rows(block: Block, path: Path, places: Places) -> dict[str, Cells]:
         except BadLineError as error:
             places.fault(path, line, error)
             continue
-        places.add(path, line)
+        numbers.append(line)
         rows.append(cells)
+    places.add(path, numbers)
     names = dict.fromkeys(name for cells in rows for name in cells)
     table = pa.array(rows, pa.struct(dict.fromkeys(names, TEXT)))
     return dict(zip(names, table.flatten(), strict=True))

@@ -48,7 +48,7 @@ class ParquetSource(FileSource):
             refuse_repeated_names(names := [".".join(way) for way in ways], str(path))
             columns = dict(zip(headers.add(path, names), ways, strict=True))
             self._files.append(_File(path.absolute(), _stamp(path), rows, columns))
-            places.add(path, 1, rows)
+            places.add(path, range(1, rows + 1))
         super().__init__(headers, places)
 
     def pieces(self, columns: Sequence[int], as_written: bool) -> Iterator[Piece]:

@@ -13,7 +13,7 @@ import pandas as pd
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, counted
 from banditlab.logs import files
-from banditlab.logs.events import LineSource
+from banditlab.logs.events import LineSource, by_action
 from banditlab.logs.files import BadLineError, Places
 from banditlab.logs.layout import Layout, context_column
 from banditlab.logs.options import ReadOptions
@@ -39,6 +39,7 @@ def read(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
     records = _Records(places := Places(paths, options))
     for path in paths:
         # Bytes, because a record may have been cut in the middle of a character.
+        lines = array("q")
         with files.open_bytes(path) as file:
             for line, text in enumerate(file, 1):
                 try:
@@ -46,9 +47,10 @@ def read(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
                         if record is _UNFINISHED:
                             places.skip(path, line, "that a stopped process left unfinished")
                         elif records.add(record):
-                            places.add(path, line)
+                            lines.append(line)
                 except BadLineError as error:
                     places.fault(path, line, error)
+        places.add(path, lines)
     places.refuse_faults()
     if not places.rows:
         raise InputError(f"{paths[0]} has no decision. If it holds rewards, name both files.")
@@ -128,11 +130,10 @@ class _Records:
             for codes in (self._chosen, self._offered)
         )
         sizes = np.asarray(self._sizes)
-        order = np.lexsort((offered.codes, np.repeat(np.arange(rows), sizes)))
-        entries, chances = offered.codes[order], np.asarray(self._chances)[order]
+        matrix: Any = by_action(sizes, offered, self._chances)
+        entries, chances = matrix.indices, matrix.data
         if (sizes < len(actions)).any():
             layout.arguments["eligible"] = sparse_rows(sizes, entries, entries >= 0, len(actions))
-            matrix: Any = sparse_rows(sizes, entries, chances, len(actions))
         else:
             matrix = chances.reshape(rows, -1)
         layout.arguments["logging_probabilities"] = matrix

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from banditlab.core.errors import InputError, counted
@@ -20,7 +21,7 @@ from banditlab.logs.layout import METADATA
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.source import refuse_repeated_names
 from banditlab.logs.spelling import header_key
-from banditlab.logs.spool import spooled
+from banditlab.logs.spool import Spool
 from banditlab.logs.tables import FileSource, Headers, Piece, blanks
 
 WIDE = 40  # columns, beyond which those that nobody expects to use are parsed on demand
@@ -48,18 +49,12 @@ class _Part:
 
 
 def _kept(parts: Iterator[_Part]) -> list[_Part]:
-    shells = []
-
-    def tables() -> Iterator[Any]:
-        for part in parts:
-            shells.append((replace(part, columns={}, data=b""), list(part.columns)))
-            yield pa.record_batch([*part.columns.values()], [""] * len(part.columns))
-            data = pa.py_buffer(part.data)
-            yield pa.record_batch(
-                [pa.Array.from_buffers(pa.uint8(), len(data), [None, data])], [""]
-            )
-
-    stored = spooled(tables())
+    shells, spool = [], Spool()
+    for part in parts:
+        shells.append((replace(part, columns={}, data=b""), list(part.columns)))
+        spool.add(pa.record_batch([*part.columns.values()], [""] * len(part.columns)))
+        spool.add(pa.record_batch([np.frombuffer(part.data, np.uint8)], [""]))
+    stored = list(spool)
     return [
         replace(
             part,
@@ -126,7 +121,7 @@ class TextSource(FileSource):
         for block in (blocks := self.places.blocks(path, size, dialect.header_end)):
             before = self.places.rows
             if columns := _csv_columns(dialect, used, block):
-                self.places.add(path, block.line, block.size)
+                self.places.add(path, block.numbers)
                 data = block.data if put_off else b""
                 yield part(block.size, columns, put_off=put_off, data=data, parse=parse)
             else:
@@ -139,7 +134,7 @@ class TextSource(FileSource):
         for block in read_blocks(path, self._options.encoding, max(size, 1)):
             before = self.places.rows
             if found := json_lines.parse_regular(block):
-                self.places.add(path, block.line, block.size)
+                self.places.add(path, block.numbers)
             else:
                 found = json_lines.parse_rows(block, path, self.places)
             columns = dict(zip(self._headers.extend(path, found), found.values(), strict=True))

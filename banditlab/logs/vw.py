@@ -1,98 +1,177 @@
 """Vowpal Wabbit's text formats: --cb, --cb --eval and --cb_adf."""
 
-import math
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError
 from banditlab.logs.arguments import LARGEST_COLUMN_NUMBER
-from banditlab.logs.events import Event, Events, SkippedError, id_from
-from banditlab.logs.features import Features, number, put
-from banditlab.logs.files import BadLineError
+from banditlab.logs.cells import TEXT, Cells, joined
+from banditlab.logs.events import Events, Records, SkippedError, lines_of
+from banditlab.logs.features import Features
+from banditlab.logs.files import Block
 from banditlab.logs.layout import Layout
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.rows import sparse_rows
 from banditlab.logs.source import Source
+from banditlab.logs.words import (
+    Faults,
+    Parts,
+    are_repeats,
+    distinct,
+    holds,
+    lengths,
+    places_of,
+    shown,
+    split,
+)
 
 
-@lru_cache(maxsize=4096)
-def parse_features(text: str) -> Features:
-    """What follows the first bar, as `namespace.name`. The word `name=text` is a category."""
-    features: dict[str, float | str] = {}
-    for section in text.split("|"):
-        words, prefix, scale = section.split(), "", 1.0
-        if words and not section[0].isspace():
-            namespace, _, factor = words.pop(0).partition(":")
-            prefix, scale = f"{namespace}.", number(factor or 1, "a namespace's scale")
-        for position, word in enumerate(words):
-            name, has_value, value = word.partition(":")
-            key, _, level = name.partition("=")
-            if key and level and not has_value and scale == 1:
-                put(features, prefix + key, level)
-            else:
-                amount = scale * number(value, f"the feature {name!r:.40}") if has_value else scale
-                put(features, prefix + (name or f"_{position}"), amount)
-    return tuple(features.items())
+def _features(texts: Cells, faults: Faults, records: Ints) -> tuple[Features, Ints]:
+    """What follows the first bar of some lines, as `namespace.name`, and each line's set."""
+    texts, sets = distinct(texts)
+    sections, found = split(texts, "|"), Faults()
+    words = split(sections.cells)
+    opening = words.nth(0)  # empty, unless a namespace touches the bar
+    spaces = split(opening, ":", 1)
+    scales = found.numbers(_or_null(spaces.nth(1)), "a namespace's scale", sections.owners)
+    scales = np.where(lengths(spaces.nth(1)) > 0, scales, 1.0)
+    prefixes = pc.if_else(lengths(opening) > 0, joined(spaces.nth(0), "."), opening)
+
+    words = words.rest().filled()
+    section, pairs = words.owners, split(words.cells, ":", 1)
+    owners, scales, names, has_value = (
+        sections.owners[section],
+        scales[section],
+        pairs.nth(0),
+        pairs.sizes > 1,
+    )
+    values = found.numbers(pairs.nth(1), lambda at: f"the feature {shown(names, at)}", owners)
+    levels = pa.nulls(len(names), TEXT)
+    if (is_bare := ~has_value & (scales == 1)).any():  # the word `name=text` is a category
+        key, level = (split(names, "=", 1).nth(place) for place in (0, 1))
+        is_text = is_bare & (lengths(key) > 0) & (lengths(level) > 0)
+        names, levels = pc.if_else(is_text, key, names), pc.if_else(is_text, level, None)
+    if (is_nameless := lengths(names) == 0).any():
+        positions = pa.array(places_of(words.sizes)).cast(TEXT)
+        names = pc.if_else(is_nameless, joined("_", positions), names)
+    faults.adopt(found, sets, records)
+    with np.errstate(all="ignore"):  # what is not finite is a fault later
+        amounts = scales * np.where(has_value, values, 1.0)
+    return Features(
+        len(texts), owners, joined(prefixes.take(section), names), amounts, levels
+    ), sets
 
 
-def _split(line: str) -> tuple[list[str], str | None, Features]:
-    """A line's label words, its tag and its features."""
-    head, bar, rest = line.partition("|")
-    if not bar:
-        raise BadLineError("has no '|', so it is cut off or is not a VW example")
-    words, tag = head.split(), None
-    if words and words != ["shared"] and (words[-1].startswith("'") or not head[-1].isspace()):
-        tag = words.pop()
-        if tag.count(":") == 2 and not tag.startswith("'"):
-            raise BadLineError(f"has its label {tag!r:.40} against the '|', which makes it a tag")
-    return words, tag and tag.removeprefix("'"), parse_features(rest)
+def _or_null(cells: Cells) -> Cells:
+    return pc.if_else(lengths(cells) > 0, cells, None)
 
 
-def _outcome(entries: Iterable[tuple[int, str]]) -> tuple[int, float, float]:
-    """The place, reward and propensity of the one entry that has a cost and a probability."""
-    labels, has_zero = [], False
-    for place, entry in entries:
-        parts = entry.split(":")
-        if len(parts) > 3:
-            raise BadLineError(f"has the label {entry!r:.40}, not action:cost:probability")
-        if len(parts) == 3:
-            cost = number(parts[1] or math.nan, "a cost")
-            if chance := number(parts[2] or math.nan, "a probability"):
-                labels.append((place, 0 - cost, chance))
-            has_zero |= not chance
-    if len(labels) > 1:
-        raise BadLineError(f"starts an event with {len(labels)} labels, where one is allowed")
-    if not labels:
-        raise SkippedError("with a probability of 0" if has_zero else "without a label")
-    return labels[0]
+class _Lines(NamedTuple):
+    labels: Parts  # each line's words before its tag
+    tags: Cells
+    features: Cells
 
 
-def _action(word: str, count: int | None) -> str:
-    text, largest = word.partition(":")[0], count or LARGEST_COLUMN_NUMBER
-    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= largest):
-        limit = f"actions={count}" if count else f"{largest:,}"
-        raise BadLineError(f"has the action {text!r:.40}, but --cb numbers them from 1 to {limit}")
-    return str(int(text))
+def _split(texts: Cells, faults: Faults, records: Ints) -> _Lines:
+    halves = split(texts, "|", 1)
+    faults.flag(halves.sizes < 2, "has no '|', so it is cut off or is not a VW example", records)
+    parts = split(halves.nth(0))
+    touches_bar = lengths(parts.cells)[parts.starts + parts.sizes - 1] > 0
+    words = parts.filled()
+    ends = words.starts + words.sizes - 1
+    last = words.cells.take(pa.array(ends, mask=words.sizes == 0))
+    is_quoted = holds(pc.starts_with(last, "'"))
+    is_shared = holds(pc.equal(last, "shared")) & (words.sizes == 1)
+    is_tag = (is_quoted | touches_bar) & ~is_shared
+    if (is_bare := is_tag & ~is_quoted).any():
+        faults.flag(
+            is_bare & holds(pc.equal(pc.count_substring(last, ":"), 2)),
+            lambda at: f"has its label {shown(last, at)} against the '|', which makes it a tag",
+            records,
+        )
+    tags = pc.if_else(is_quoted, pc.utf8_slice_codeunits(last, 1), pc.if_else(is_tag, last, None))
+    is_label = np.ones(len(words.cells), bool)
+    is_label[ends[is_tag]] = False
+    return _Lines(words.keeping(is_label), _or_null(tags), halves.nth(1).fill_null(""))
 
 
-def _cb_event(count: int | None, has_target: bool, line: str) -> Event:
-    words, tag, context = _split(line)
-    target = _action(words.pop(0), count) if has_target and words else None
-    ids = [_action(word, count) for word in words]
-    if len(set(ids)) < len(ids):
-        raise BadLineError("lists an action twice")
-    chosen, reward, propensity = _outcome(enumerate(words))
-    candidates = [(name, ()) for name in ids]
-    cells = {"vw.tag": tag, "target_action": target}
-    return Event(chosen, reward, propensity, context, candidates, cells=cells)
+def _outcomes(
+    words: Cells, records: Ints, places: Ints, count: int, faults: Faults
+) -> tuple[Floats, Floats, Ints]:
+    """The reward, propensity and place of each record's one word with a cost and a probability."""
+    parts = split(words, ":")
+    faults.flag(
+        parts.sizes > 3,
+        lambda at: f"has the label {shown(words, at)}, not action:cost:probability",
+        records,
+    )
+    is_whole = parts.sizes == 3
+    cost, chance = (
+        faults.numbers(_or_null(parts.nth(place).filter(is_whole)), meaning, records[is_whole])
+        for place, meaning in ((1, "a cost"), (2, "a probability"))
+    )
+    records, places, is_label = records[is_whole], places[is_whole], chance != 0
+    labels = np.bincount(records[is_label], minlength=count)
+    faults.flag(
+        labels > 1, lambda at: f"starts an event with {labels[at]} labels, where one is allowed"
+    )
+    faults.flag(labels[records] == 0, "with a probability of 0", records, SkippedError)
+    faults.flag(labels == 0, "without a label", kind=SkippedError)
+    reward, propensity, chosen = np.zeros(count), np.zeros(count), np.zeros(count, np.int32)
+    for into, values in ((reward, 0 - cost), (propensity, chance), (chosen, places)):
+        into[records[is_label]] = values[is_label]
+    return reward, propensity, chosen
+
+
+def _actions(
+    words: Cells, count: int | None, faults: Faults, records: Ints
+) -> tuple[list[str | None], Ints]:
+    """The different actions that some words start with, and each word's number among them."""
+    texts, codes = distinct(split(words, ":", 1).nth(0))
+    largest = count or LARGEST_COLUMN_NUMBER
+    numbers = np.array(
+        [int(t) if t.isdecimal() and len(t) < 10 else 0 for t in texts.to_pylist()], int
+    )
+    limit = f"actions={count}" if count else f"{largest:,}"
+    faults.flag(
+        ((numbers < 1) | (numbers > largest))[codes],
+        lambda at: (
+            f"has the action {shown(texts, codes[at])}, but --cb numbers them from 1 to {limit}"
+        ),
+        records,
+    )
+    numbers, merged = np.unique(numbers, return_inverse=True)
+    return list(map(str, numbers.tolist())), merged[codes]
+
+
+def _cb_records(count: int | None, has_target: bool, lines: Ints, texts: Cells) -> Records:
+    faults, records = Faults(), np.arange(len(lines))
+    words, tags, features = _split(texts, faults, records)
+    context = _features(features, faults, records)
+    cells = {"vw.tag": tags}
+    if has_target:
+        ids, numbers = _actions(words.nth(0).fill_null("1"), count, faults, records)
+        cells["target_action"], words = pa.array(ids, TEXT).take(numbers), words.rest()
+    ids, numbers = _actions(words.cells, count, faults, words.owners)
+    faults.flag(are_repeats(words.owners, numbers), "lists an action twice", words.owners)
+    outcomes = _outcomes(words.cells, words.owners, places_of(words.sizes), len(lines), faults)
+    offers = Features.none(), np.zeros(len(numbers), int)
+    return Records(
+        lines, faults, *outcomes, words.sizes, ids, numbers, *context, *offers, cells=cells
+    )
 
 
 def read_cb(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
     count = options.actions if isinstance(options.actions, int) else None
-    events = Events(paths, options, partial(_cb_event, count, options.format == "vw_eval"))
+    events = Events(paths, options, partial(_cb_records, count, options.format == "vw_eval"))
     if count is None:
         count = int(events.ids[-1])
         if options.actions is None:
@@ -108,41 +187,71 @@ def read_cb(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
     listed = layout.arguments.pop("eligible", None)
     is_open = events.sizes == 1  # a label that stands alone allows every action
     if listed is not None and not is_open.all():
-        sizes = np.where(is_open, count, events.sizes)
-        columns = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        columns = places_of(sizes := np.where(is_open, count, events.sizes))
         columns[np.repeat(~is_open, sizes)] = listed[~is_open].indices
         layout.arguments["eligible"] = sparse_rows(sizes, columns, columns >= 0, count)
     return source, layout
 
 
-def _blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-    """As in VW, only a line with nothing on it ends a block. A line of spaces does not."""
-    start = 0
-    block: list[str] = []
-    for at, line in enumerate(lines, 1):
-        if line.strip():
-            start = start if block else at
-            block.append(line)
-        elif block and not line.strip("\r\n"):
-            yield start, block
-            block = []
-    if block:
-        yield start, block
+def _whole_events(blocks: Iterable[Block]) -> Iterator[tuple[Ints, Cells, Bools]]:
+    """The filled lines of whole events, and which of them starts one.
+
+    As in VW, only a line with nothing on it ends an event. A line of spaces does not.
+    """
+    waiting: list[tuple[Ints, Cells, Bools]] = []
+
+    def together() -> tuple[Ints, Cells, Bools]:
+        numbers, texts, is_empty = zip(*waiting, strict=True)
+        whole = pa.concat_arrays(texts)
+        is_filled = ~holds(pc.utf8_is_space(whole))
+        events = np.cumsum(np.concatenate(is_empty))[is_filled]
+        is_first = np.diff(events, prepend=-1) > 0
+        return np.concatenate(numbers)[is_filled], whole.filter(is_filled), is_first
+
+    for numbers, texts in map(lines_of, blocks):
+        is_empty = holds(pc.is_in(texts, pa.array(["\n", "\r\n", "\r"], TEXT)))
+        end = 0
+        if is_empty.any():
+            end = np.flatnonzero(is_empty)[-1]
+            waiting.append((numbers[:end], texts[:end], is_empty[:end]))
+            yield together()
+            waiting.clear()
+        waiting.append((numbers[end:], texts[end:], is_empty[end:]))
+    if waiting:
+        yield together()
 
 
-def _adf_event(id_feature: str | None, block: list[str]) -> Event:
-    lines = [_split(line) for line in block]
-    context = lines.pop(0)[2] if lines[0][0][:1] == ["shared"] else ()
-    if any(words[:1] == ["shared"] for words, _, _ in lines):
-        raise BadLineError("starts an event with a second 'shared' line; an empty line must end it")
-    chosen, reward, propensity = _outcome(
-        (place, word) for place, (words, _, _) in enumerate(lines) for word in words
+def _adf_records(lines: Ints, texts: Cells, is_first: Bools) -> Records:
+    faults, records, count = Faults(), np.cumsum(is_first) - 1, int(is_first.sum())
+    # The lines of actions mostly come again from event to event.
+    texts, kinds = distinct(texts)
+    words, tags, features = _split(texts, found := Faults(), np.arange(len(texts)))
+    faults.adopt(found, kinds, records)
+    is_shared = holds(pc.equal(words.nth(0), "shared"))[kinds]
+    shared = features.take(pa.array(kinds[is_first], mask=~is_shared[is_first])).fill_null("")
+    context = _features(shared, faults, np.arange(count))
+    is_offer = ~(is_shared & is_first)
+    kinds, records = kinds[is_offer], records[is_offer]
+    numbers, used = pd.factorize(kinds)
+    offers, sets = _features(features.take(used), found := Faults(), np.arange(len(used)))
+    faults.adopt(found, numbers, records)
+    faults.flag(
+        is_shared[is_offer],
+        "starts an event with a second 'shared' line; an empty line must end it",
+        records,
     )
-    candidates = [(tag or None, features) for _, tag, features in lines]
-    return Event(chosen, reward, propensity, context, id_from(id_feature, candidates))
+    sizes, counts = np.bincount(records, minlength=count), words.sizes[kinds]
+    labels = words.cells.take(np.repeat(words.starts[kinds], counts) + places_of(counts))
+    places = np.repeat(places_of(sizes), counts)
+    outcomes = _outcomes(labels, np.repeat(records, counts), places, count, faults)
+    ids, id_numbers = distinct(tags.take(used))
+    named = ids.to_pylist(), id_numbers[numbers]
+    return Records(
+        lines[is_first], faults, *outcomes, sizes, *named, *context, offers, sets[numbers]
+    )
 
 
 def read_adf(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
-    events = Events(paths, options, partial(_adf_event, options.action_id), _blocks)
+    events = Events(paths, options, _adf_records, _whole_events, options.action_id)
     events.layout.arguments["reward_is_cost"] = True
     return events.table("Vowpal Wabbit --cb_adf")

@@ -1,20 +1,23 @@
 """Yahoo's front-page logs, R6A and R6B: `time article click |user ... |article ... |article`."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from banditlab.logs.events import Event, Events
-from banditlab.logs.features import Features, number, put
-from banditlab.logs.files import BadLineError
+from banditlab.core.arrays import Ints
+from banditlab.logs.cells import TEXT, Cells, joined
+from banditlab.logs.events import Events, Records
+from banditlab.logs.features import Features
 from banditlab.logs.layout import Layout
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.source import Source
+from banditlab.logs.words import Faults, are_repeats, distinct, holds, places_of, shown, split
 
 
 def read(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
-    events = Events(paths, options, _event)
+    events = Events(paths, options, _records)
     events.layout.notes.append(
         "The file has no propensities. Took 1 over the size of each visit's pool, as for "
         "articles drawn uniformly."
@@ -22,38 +25,73 @@ def read(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
     return events.table("Yahoo R6")
 
 
-@lru_cache(maxsize=4096)
-def _section(text: str) -> tuple[str, Features]:
-    """The name after a bar, and its features: `index:value`, or a bare index for a 1."""
-    if not (words := text.split()):
-        raise BadLineError("has nothing after a '|'")
-    prefix = "user." if words[0] == "user" else "article."
-    features: dict[str, float | str] = {}
-    for word in words[1:]:
-        index, has_value, value = word.partition(":")
-        if not index.isdecimal():
-            raise BadLineError(f"has {word!r:.40} where a numbered feature should be")
-        put(features, prefix + index, number(value, "a feature") if has_value else 1.0)
-    return words[0], tuple(sorted(features.items()))
+def _sections(
+    texts: Cells, prefix: str, faults: Faults, records: Ints
+) -> tuple[Cells, Features, Ints]:
+    """The name and features of each different text after a bar, and which each text is."""
+    texts, sets = distinct(texts)
+    words, found = split(texts).filled(), Faults()
+    found.flag(words.sizes == 0, "has nothing after a '|'")
+    titles, words = words.nth(0), words.rest()
+    pairs = split(words.cells, ":", 1)  # `index:value`, or a bare index for a 1
+    found.flag(
+        ~holds(pc.utf8_is_decimal(indices := pairs.nth(0))),
+        lambda at: f"has {shown(words.cells, at)} where a numbered feature should be",
+        words.owners,
+    )
+    values = np.where(pairs.sizes > 1, found.numbers(pairs.nth(1), "a feature", words.owners), 1.0)
+    faults.adopt(found, sets, records)
+    names = joined(prefix, indices)
+    return (
+        titles,
+        Features(len(texts), words.owners, names, values, pa.nulls(len(names), TEXT)),
+        sets,
+    )
 
 
-def _event(line: str) -> Event:
-    head, *rest = line.split("|")
-    words, sections = head.split(), [_section(text.strip()) for text in rest]
-    if len(words) != 3 or not sections or sections[0][0] != "user":
-        raise BadLineError("does not start with 'time article click |user'")
-    time, shown, click = words
-    (_, context), *pool = sections
-    ids = [name for name, _ in pool]
-    if shown not in ids:
-        raise BadLineError(f"shows the article {shown!r:.40}, which is not in its pool")
-    if len(set(ids)) < len(ids):
-        raise BadLineError("lists an article twice")
-    if len({len(features) for _, features in pool}) > 1:
-        raise BadLineError("is cut off, or its articles differ in their number of features")
-    if click not in ("0", "1"):
-        raise BadLineError(f"has the click {click!r:.40}, not 0 or 1")
-    if not (time.isascii() and time.isdecimal() and len(time) <= 11):
-        raise BadLineError(f"has the time {time!r:.40}, not Unix seconds")
-    cells = {"time": np.datetime64(int(time), "s")}
-    return Event(ids.index(shown), float(click), 1 / len(pool), context, pool, cells=cells)
+def _records(lines: Ints, texts: Cells) -> Records:
+    faults, sections, count = Faults(), split(texts, "|"), len(lines)
+    head, pool = split(sections.nth(0)).filled(), sections.rest(2)
+    users, context, visits = _sections(
+        sections.nth(1).fill_null("?"), "user.", faults, np.arange(count)
+    )
+    articles, offers, sets = _sections(pool.cells, "article.", faults, records := pool.owners)
+    is_user = holds(pc.equal(users, "user"))[visits]
+    faults.flag((head.sizes != 3) | ~is_user, "does not start with 'time article click |user'")
+
+    time, article, click = map(head.nth, range(3))
+    ids, numbers = distinct(articles)
+    numbers = numbers[sets]
+    is_shown = numbers == pc.index_in(article, ids).fill_null(-1).to_numpy()[records]
+    chosen = np.full(count, -1, np.int32)
+    chosen[records[is_shown]] = places_of(pool.sizes)[is_shown]
+    faults.flag(
+        chosen < 0, lambda at: f"shows the article {shown(article, at)}, which is not in its pool"
+    )
+    faults.flag(are_repeats(records, numbers), "lists an article twice", records)
+    widths = np.bincount(offers.owners, minlength=offers.sets)[sets]
+    faults.flag(
+        widths != widths[pool.starts[records]],
+        "is cut off, or its articles differ in their number of features",
+        records,
+    )
+    is_click, is_miss = (holds(pc.equal(click, digit)) for digit in "10")
+    faults.flag(~(is_click | is_miss), lambda at: f"has the click {shown(click, at)}, not 0 or 1")
+    is_time = holds(pc.match_substring_regex(time, r"^\d{1,11}$"))
+    faults.flag(~is_time, lambda at: f"has the time {shown(time, at)}, not Unix seconds")
+    seconds = pc.if_else(is_time, time, None).cast(pa.int64()).cast(pa.timestamp("s"))
+    return Records(
+        lines,
+        faults,
+        reward=is_click.astype(float),
+        propensity=1 / np.maximum(pool.sizes, 1),
+        chosen=chosen,
+        sizes=pool.sizes,
+        ids=ids.to_pylist(),
+        id_numbers=numbers,
+        context=context,
+        context_sets=visits,
+        offers=offers,
+        offer_sets=sets,
+        cells={"time": seconds},
+    )

@@ -1,0 +1,140 @@
+"""Take many lines apart at once, and note which of them break their format."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from banditlab.core.arrays import Bools, Floats, Ints
+from banditlab.logs.cells import Cells, floats_of, parts_of
+from banditlab.logs.files import BadLineError
+
+
+class Faults(dict[int, Exception]):
+    """The first thing found wrong with each of some numbered records."""
+
+    def flag(
+        self,
+        flags: Any,
+        describe: str | Callable[[int], str],
+        owners: Ints | None = None,
+        kind: type[Exception] = BadLineError,
+    ) -> None:
+        """`flags` are of the records, or of parts whose records are `owners`."""
+        for at in np.flatnonzero(flags).tolist():
+            if (record := at if owners is None else int(owners[at])) not in self:
+                self[record] = kind(describe if isinstance(describe, str) else describe(at))
+
+    def adopt(self, others: "Faults", numbers: Ints, owners: Ints | None = None) -> None:
+        """Take on the faults of shared parts, of which our own parts are those `numbers`."""
+        if others:
+            self.flag(np.isin(numbers, list(others)), lambda at: str(others[numbers[at]]), owners)
+
+    def numbers(self, cells: Cells, meaning: str | Callable[[int], str], owners: Ints) -> Floats:
+        """The cells as numbers, with NaN for a null. Any other cell is its owner's fault."""
+        if (values := floats_of(cells)) is not None:
+            return values
+        values = np.full(len(cells), np.nan)
+        for at, text in enumerate(cells.to_pylist()):
+            try:
+                if text is not None:
+                    values[at] = number(text, meaning, at)
+            except BadLineError as error:
+                self.setdefault(int(owners[at]), error)
+        return values
+
+
+def number(text: Any, meaning: str | Callable[[int], str], at: int = 0) -> float:
+    try:
+        return float(text)
+    except (TypeError, ValueError):
+        meaning = meaning if isinstance(meaning, str) else meaning(at)
+        raise BadLineError(f"has {text!r:.40} for {meaning}, which is not a number") from None
+
+
+class Parts(NamedTuple):
+    """The parts of some texts, one text after another."""
+
+    cells: Cells
+    sizes: Ints
+
+    @property
+    def owners(self) -> Ints:
+        return owners_of(self.sizes)
+
+    @property
+    def starts(self) -> Ints:
+        return starts_of(self.sizes)
+
+    def nth(self, place: int) -> Cells:
+        """Each text's part at a place, or null."""
+        return self.cells.take(pa.array(self.starts + place, mask=self.sizes <= place))
+
+    def keeping(self, flags: Bools) -> "Parts":
+        if flags.all():
+            return self
+        sizes = np.bincount(self.owners[flags], minlength=len(self.sizes))
+        return Parts(self.cells.filter(flags), sizes)
+
+    def rest(self, count: int = 1) -> "Parts":
+        """All but the first parts of each text."""
+        flags, starts = np.ones(len(self.cells), bool), self.starts
+        for place in range(count):
+            flags[starts[self.sizes > place] + place] = False
+        return Parts(self.cells.filter(flags), np.maximum(self.sizes - count, 0))
+
+    def filled(self) -> "Parts":
+        return self.keeping(lengths(self.cells) > 0)
+
+
+def split(texts: Cells, mark: str | None = None, most: int | None = None) -> Parts:
+    """At a mark, or at runs of white space. Space at either end gives an empty part."""
+    if mark:
+        lists = pc.split_pattern(texts, mark, max_splits=most)
+    else:
+        is_ascii = parts_of(texts)[1].max(initial=0) < 128
+        lists = (pc.ascii_split_whitespace if is_ascii else pc.utf8_split_whitespace)(texts)
+    return Parts(lists.flatten(), np.diff(lists.offsets.to_numpy()))
+
+
+def lengths(cells: Cells) -> Ints:
+    return np.diff(parts_of(cells)[0])
+
+
+def holds(flags: Cells) -> Bools:
+    """Arrow's answer to a test, in which a null cell fails."""
+    return np.asarray(flags.fill_null(False))
+
+
+def distinct(cells: Cells) -> tuple[Cells, Ints]:
+    """The different cells, and the number of each cell among them."""
+    coded = cells.dictionary_encode(null_encoding="encode")
+    return coded.dictionary, coded.indices.to_numpy()
+
+
+def owners_of(sizes: Ints) -> Ints:
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def starts_of(sizes: Ints) -> Ints:
+    return np.cumsum(sizes) - sizes
+
+
+def places_of(sizes: Ints) -> Ints:
+    """0, 1, 2 ... within each run."""
+    return np.arange(sizes.sum()) - np.repeat(starts_of(sizes), sizes)
+
+
+def are_repeats(owners: Ints, codes: Ints) -> Bools:
+    """Which entries have the code of an earlier one of the same owner."""
+    keys = owners.astype(np.int64) << 32 | codes.astype(np.uint32)
+    if np.diff(np.sort(keys)).all():
+        return np.zeros(len(keys), bool)
+    return np.asarray(pd.Index(keys).duplicated())
+
+
+def shown(cells: Cells, at: int) -> str:
+    return f"{cells[at].as_py()!r:.40}"
