@@ -1,0 +1,290 @@
+"""Off-policy evaluation: each estimator, `evaluate` on many shapes, and studies.
+
+Our side is timed from plain arrays, so making and checking the `Log` counts.
+"""
+
+from functools import partial
+
+from .. import estimator_peers as peers
+from ..decisions import LEVELS, Shape, prices, slots, write_csv
+from ..jobs import Job
+
+VW = "estimators (vw-estimators)"
+BANDWIDTH = 0.5
+WEIGHTS = {"lambdas": [1.0, 10.0, 100.0, 1000.0]}
+SHARES = {"lambdas": [0.001, 0.01, 0.1, 0.5]}
+GROUPED = {"n_actions": Shape().actions}
+# Each estimator that can take given predictions, with obp's class and its settings.
+ESTIMATORS = {
+    "ips": ("InverseProbabilityWeighting", {}),
+    "snips": ("SelfNormalizedInverseProbabilityWeighting", {}),
+    "dm": ("DirectMethod", {}),
+    "dr": ("DoublyRobust", {}),
+    "sndr": ("SelfNormalizedDoublyRobust", {}),
+    "clipped_ips": ("InverseProbabilityWeightingTuning", WEIGHTS),
+    "clipped_dr": ("DoublyRobustTuning", WEIGHTS),
+    "switch_dr": ("SwitchDoublyRobustTuning", WEIGHTS),
+    "shrinkage_dr": ("DoublyRobustWithShrinkageTuning", WEIGHTS),
+    "subgaussian_ips": ("SubGaussianInverseProbabilityWeightingTuning", SHARES),
+    "subgaussian_dr": ("SubGaussianDoublyRobustTuning", SHARES),
+    "plain_average": ("ReplayMethod", {}),
+    "marginal_ips": ("MarginalizedInverseProbabilityWeighting", GROUPED),
+    "marginal_snips": ("SelfNormalizedMarginalizedInverseProbabilityWeighting", GROUPED),
+    "balanced_ips": ("MultiLoggersBalancedInverseProbabilityWeighting", {}),
+    "balanced_dr": ("MultiLoggersBalancedDoublyRobust", {}),
+    "variance_weighted_ips": ("MultiLoggersWeightedInverseProbabilityWeighting", {}),
+    "variance_weighted_dr": ("MultiLoggersWeightedDoublyRobust", {}),
+    "optimal_baseline_ips": None,
+    "off_cem": None,
+}
+SLATES = {
+    "standard_ips": "SlateStandardIPS",
+    "reward_interaction_ips": "SlateRewardInteractionIPS",
+    "independent_ips": "SlateIndependentIPS",
+    "cascade_dr": "SlateCascadeDoublyRobust",
+}
+KERNELS = {
+    "kernel_ips": "KernelizedInverseProbabilityWeighting",
+    "kernel_snips": "KernelizedSelfNormalizedInverseProbabilityWeighting",
+    "kernel_dr": "KernelizedDoublyRobust",
+}
+SHAPES = {
+    "evaluate": (Shape(), 10_000),
+    "evaluate, 2 actions, 3 features": (Shape(2, 3), 20_000),
+    "evaluate, 200 features": (Shape(10, 200, certain=True), 5_000),
+    "evaluate, 1000 actions": (Shape(1000, 10, certain=True), 10_000),
+    "evaluate, text context and user ids": (Shape(texts=True, certain=True), 20_000),
+}
+
+
+def as_log(log, *, context=True, **roles):
+    import pandas as pd
+
+    import banditlab as bl
+
+    if context:
+        roles["context"] = log.context
+    if log.texts:
+        texts = {name: log.texts[name] for name in LEVELS}
+        roles["context"] = pd.DataFrame(log.context).add_prefix("x").assign(**texts)
+        roles["user_id"] = log.texts["user_id"]
+    columns = {"action": log.action, "reward": log.reward, "propensity": log.propensity}
+    return bl.Log(**columns, actions=log.actions, **roles)
+
+
+def given(names, rows, _folder):
+    import pandas as pd
+
+    import banditlab as bl
+    from banditlab.logs import read_table
+
+    log, roles = Shape(features=1).draw(rows), {}
+    if names[0].startswith(("marginal", "off_cem")):
+        roles = {"action_features": log.kinds, "logging_probabilities": log.logging}
+    if names[0].startswith(("balanced", "variance")):
+        columns = dict.fromkeys(("propensity_0", "propensity_1"), log.propensity)
+        roles = {"logger_id": log.logger_id, "other": read_table(pd.DataFrame(columns))}
+    keywords = {"estimators": names, "reward_model": log.predictions}
+    return lambda: bl.estimate(as_log(log, context=False, **roles), log.target, **keywords)
+
+
+def fitted(function, shape, keywords, rows, _folder):
+    import banditlab as bl
+
+    log = shape.draw(rows)
+    if is_given := keywords.get("reward_model") == "given":
+        keywords = keywords | {"reward_model": log.predictions}
+    return lambda: getattr(bl, function)(as_log(log, context=not is_given), log.target, **keywords)
+
+
+def several_targets(rows, _folder):
+    import numpy as np
+
+    import banditlab as bl
+
+    log = Shape().draw(rows)
+    targets = {f"shifted {step}": np.roll(log.target, step, axis=1) for step in range(8)}
+    targets |= {"uniform": "uniform", "learner": bl.policies.LinUCB()}
+    return lambda: bl.evaluate(as_log(log), targets)
+
+
+def segments(rows, _folder):
+    import banditlab as bl
+
+    log = Shape(texts=True).draw(rows)
+    return lambda: bl.evaluate(as_log(log), log.target, segments="country")
+
+
+def evaluate_command(shape, words, _rows, folder):
+    context = ",".join(["x*", *LEVELS] if shape.texts else ["x*"])
+    return ["evaluate", f"log={folder / shape.file}", f"context=[{context}]", *words]
+
+
+def slate_table(rows):
+    import pandas as pd
+
+    log = slots(rows)
+    roles = ("slate_id", "position", "action", "reward", "propensity")
+    parts = (
+        pd.DataFrame(log.context).add_prefix("x"),
+        pd.DataFrame(log.target).add_prefix("target_"),
+    )
+    return pd.concat([pd.DataFrame({role: getattr(log, role) for role in roles}), *parts], axis=1)
+
+
+def price_table(rows):
+    import pandas as pd
+
+    return pd.DataFrame(prices(rows))
+
+
+def write_table(table, rows, folder):
+    if not (path := folder / f"{table.__name__}.csv").exists():
+        write_csv(table(rows), path)
+
+
+def table_command(table, words, _rows, folder):
+    return [*words, f"log={folder / table.__name__}.csv", "context=[x*]"]
+
+
+def slates(names, rows, _folder):
+    import pandas as pd
+
+    import banditlab as bl
+    from banditlab.logs import read_table
+
+    log, keywords = slots(rows), {"estimators": names, "factorised": True}
+
+    def job():
+        other = read_table(pd.DataFrame({"slate_id": log.slate_id}))
+        whole = as_log(log, position=log.position, other=other)
+        return bl.evaluate_slates(whole, log.target, **keywords)
+
+    return job
+
+
+def continuous(name, rows, _folder):
+    import banditlab as bl
+    from banditlab.estimators.catalogue import CATALOGUE
+
+    table = price_table(rows)
+    keywords = {"estimators": type(CATALOGUE[name])(BANDWIDTH)} if name else {}
+    return lambda: bl.evaluate_continuous(table, context=["x*"], **keywords)
+
+
+def study(logs, _folder):
+    import banditlab as bl
+
+    parts = bl.environments.Logistic(10, 5), bl.policies.Uniform(), bl.policies.Softmax(0.2)
+    sizes = {"rows": 10_000, "replications": logs, "n_jobs": 1}
+    return lambda: bl.study(*parts, estimators=["ips", "dm", "dr"], **sizes)
+
+
+def study_command(logs, _folder):
+    return ["study", "rows=[10000]", f"replications={logs}", "n_jobs=1"]
+
+
+def ranking(problems, _folder):
+    import banditlab as bl
+
+    return lambda: bl.rank_estimators(problems, replications=5, n_jobs=1)
+
+
+def point_estimates(name, peer):
+    theirs = {"obp": partial(peers.given, [peer[0]], peer[1])} if peer else {}
+    return Job(name, 100_000, partial(given, [name]), peers=theirs)
+
+
+def estimating(name, rows, keywords, peer=None):
+    ours = partial(fitted, "estimate", Shape(), keywords)
+    return Job(name, rows, ours, peers={"obp": peer} if peer else {})
+
+
+def evaluating(name, rows, keywords, shape=Shape(), *, words=None, theirs=None):  # noqa: B008
+    command = None if words is None else partial(evaluate_command, shape, words)
+    ours = partial(fitted, "evaluate", shape, keywords)
+    return Job(name, rows, ours, command, theirs or {}, shape.write if command else None)
+
+
+def beside_obp(model, shape=Shape()):  # noqa: B008
+    return {"obp": partial(peers.evaluation, shape, model)}
+
+
+def on_table(name, rows, ours, table, *words):
+    command = partial(table_command, table, [name, *words])
+    return Job(name, rows, ours, command, write=partial(write_table, table))
+
+
+GIVEN = {"reward_model": "given"}
+JOBS = [
+    *(point_estimates(name, peer) for name, peer in ESTIMATORS.items()),
+    Job(
+        "ips, snips, dm and dr",
+        100_000,
+        partial(given, ["ips", "snips", "dm", "dr"]),
+        peers={"obp": partial(peers.given, peers.FOUR, {})},
+    ),
+    Job(
+        "headline",
+        100_000,
+        partial(given, ["headline"]),
+        peers={VW: partial(peers.streamed, "cressieread")},
+    ),
+    estimating("mrdr", 20_000, {"estimators": "mrdr"}, peers.mrdr),
+    estimating("classifier_ips", 5_000, {"estimators": "classifier_ips"}, peers.classifier_ips),
+    estimating("adaptive_dr", 20_000, {"estimators": "adaptive_dr"}),
+    estimating("past_only_dr", 20_000, {"estimators": "past_only_dr"}),
+    estimating(
+        "estimate_propensity",
+        1_000,
+        {"estimators": "ips", "estimate_propensity": True},
+        peers.estimated_propensities,
+    ),
+    *(
+        evaluating(name, rows, {}, shape, words=[], theirs=beside_obp("ridge", shape))
+        for name, (shape, rows) in SHAPES.items()
+    ),
+    evaluating("evaluate, 1000 actions, 200 features", 10_000, {}, Shape(1000, 200, certain=True)),
+    evaluating("evaluate, 1000 probabilities a row", 2_000, {}, Shape(1000)),
+    Job("evaluate, 10 targets", 20_000, several_targets),
+    Job("segments, 40", 20_000, segments),
+    *(
+        evaluating(f"reward_model={name}", rows, {"reward_model": name}, theirs=beside_obp(name))
+        for name, rows in {"logistic": 10_000, "boosting": 2_000, "forest": 500}.items()
+    ),
+    evaluating("reward_model=action_means", 20_000, {"reward_model": "action_means"}),
+    evaluating(
+        "intervals=bootstrap",
+        100_000,
+        GIVEN | {"intervals": "bootstrap"},
+        theirs=beside_obp("given"),
+    ),
+    evaluating(
+        "sequence", 100_000, GIVEN | {"sequence": True}, theirs={VW: partial(peers.streamed, "cs")}
+    ),
+    evaluating("quantiles", 100_000, GIVEN | {"quantiles": (0.5, 0.9)}),
+    evaluating("confounder_odds", 100_000, GIVEN | {"confounder_odds": 2}),
+    *(
+        Job(name, 9_000, partial(slates, name), peers={"obp": partial(peers.slate, peer)})
+        for name, peer in SLATES.items()
+    ),
+    Job(
+        "pseudo_inverse",
+        90_000,
+        partial(slates, "pseudo_inverse"),
+        peers={VW: peers.pseudo_inverse},
+    ),
+    on_table("slates", 9_000, partial(slates, None), slate_table, "factorised=true"),
+    *(
+        Job(
+            name,
+            20_000,
+            partial(continuous, name),
+            peers={"obp": partial(peers.kernel, peer, BANDWIDTH)},
+        )
+        for name, peer in KERNELS.items()
+    ),
+    on_table("continuous", 20_000, partial(continuous, None), price_table),
+    Job("study, logs of 10,000 rows", 10, study, study_command, {"obp": peers.study}),
+    Job("rank_estimators, problems", 2, ranking, small=1),
+]
