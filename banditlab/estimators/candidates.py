@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,6 @@ from banditlab.logs.rows import flagged, gather
 from banditlab.logs.spelling import id_text
 from banditlab.serving import FixedPolicy
 
-SUM_TOLERANCE = 0.005  # ten probabilities, rounded to three places for a file
-
 
 @dataclass(frozen=True)
 class Candidate:
@@ -34,6 +33,7 @@ class Candidate:
     is_outside: bool = False  # it varies by row, and we cannot know what it was fitted on
     training_rows: int | None = None  # as an outside model reports them
     saw_rows: bool = False  # it is known to have been learned from some of them
+    check: Callable[[], None] = lambda: None  # names the rows, once a chunk has proved improper
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,14 @@ class Stated:
     from_headers: bool = False
     training_rows: int | None = None
     seen: Ints | None = None  # some rows that it is known to have been learned from
+    check: Callable[[], None] = lambda: None
 
     def take(self, rows: Ints) -> "Stated":
         if len(self.values) == 1:
             return self
+        self.check()  # the other rows will never be weighed
         seen = None if self.seen is None else np.flatnonzero(np.isin(rows, self.seen))
-        return replace(self, values=gather(self.values, rows), seen=seen)
+        return replace(self, values=gather(self.values, rows), seen=seen, check=lambda: None)
 
     def numbers(self, log: Log) -> Ints:
         return log.match_actions(self.ids, headers=self.from_headers)
@@ -77,7 +79,9 @@ class Stated:
 
         width = 1 if values.ndim == 1 else actions
         saw_rows = self.seen is not None and len(self.seen) > 0
-        return Candidate(chances, width, is_shared, not is_shared, self.training_rows, saw_rows)
+        return Candidate(
+            chances, width, is_shared, not is_shared, self.training_rows, saw_rows, self.check
+        )
 
 
 def uniform(log: Log, actions: int) -> Candidate:
@@ -98,10 +102,10 @@ def uniform(log: Log, actions: int) -> Candidate:
 
 
 def state(target: Any, log: Log, *, strip_decimals: bool) -> Stated:
-    """Read and check any target but a `Policy`."""
+    """Read any target but a `Policy`. Probabilities are checked as they are weighed."""
     stated, place = _read(target, log)
     if stated.values.ndim == 2:
-        _check_probabilities(stated, place)
+        stated = replace(stated, check=partial(_check_probabilities, stated, place))
     else:
         place.refuse(lambda rows: stated.values[rows] < 0, "The target's action is blank")
     return _reconcile(stated, log, strip_decimals)
@@ -215,9 +219,7 @@ def _from_values(values: Any, log: Log) -> Stated:
 
 def _check_probabilities(stated: Stated, place: Columns) -> None:
     table, width = np.asarray(stated.values, float), len(stated.ids)
-    count, first = flagged(
-        len(table), lambda rows: improper_rows(table[rows], SUM_TOLERANCE), width
-    )
+    count, first = flagged(len(table), lambda rows: improper_rows(table[rows]), width)
     if count:
         row = table[first]
         fault = f"holds {row.min():.6g}" if row.min() < 0 else f"sum {row.sum():.6g}"

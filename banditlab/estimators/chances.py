@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +12,7 @@ from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.compiled import cached_kernel
 from banditlab.core.lanes import larger
 
+SUM_TOLERANCE = 0.005  # ten probabilities, rounded to three places for a file
 Entries = tuple[Ints, Ints, Floats]
 
 
@@ -29,6 +30,18 @@ def for_reading(matrix: Any) -> Floats:
     return view
 
 
+def _stacked(tables: Floats) -> Floats:
+    return tables.reshape(len(tables) * tables.shape[1], tables.shape[2])
+
+
+class Compared(NamedTuple):
+    chosen: Floats  # the probability of each row's logged action
+    largest: float  # of any action
+    is_proper: bool = True  # every row is probabilities that sum to one
+    # The table's expectation and its entry for the logged action, if they came at no further cost.
+    looked_up: Floats | None = None
+
+
 @dataclass(frozen=True)
 class Chances(ABC):
     rows: int
@@ -39,14 +52,16 @@ class Chances(ABC):
     def entries(self) -> Entries:
         """The row, action and probability of everything that the policy may do, row by row."""
 
-    def against(self, logged: Ints, totals: Floats) -> tuple[Floats, float]:
-        """The probability of each row's logged action, and the largest of any action.
-
-        Each action's probability, summed over the rows, is added to `totals`.
-        """
+    def against(self, logged: Ints, totals: Floats, table: Floats | None = None) -> Compared:
+        """The policy beside the logged actions. Its total for each action is added to `totals`."""
         rows, actions, chances = self.entries
         totals += np.bincount(actions, chances, self.actions)
-        return self.total(actions == logged[rows]), float(chances.max(initial=0))
+        return Compared(self.total(actions == logged[rows]), float(chances.max(initial=0)))
+
+    def paired(self, other: Any) -> tuple[Floats, Floats]:
+        """Its probabilities, and the same cells of a rows x actions matrix. Some may be zero."""
+        rows, actions, chances = self.entries
+        return chances, pick(other, rows, actions)
 
     def total(self, values: Floats | Bools) -> Floats:
         """For each row, the expectation of a value that is given for each of `entries`."""
@@ -57,10 +72,17 @@ class Chances(ABC):
         """For each row, the expectation of its own row of a rows x actions table."""
         return self.total(pick(table, *self.entries[:2]))
 
-    def mix(self, table: Floats) -> Floats:
-        """For each row, the expectation of a table that has one row an action."""
+    def mix(self, tables: Floats, which: Ints) -> Floats:
+        """For each row, the expectation of `tables[which[row]]`, which has one row an action."""
         rows, actions, chances = self.entries
-        return np.asarray(csr_array((chances, (rows, actions)), (self.rows, self.actions)) @ table)
+        parts = (
+            chances,
+            which[rows] * self.actions + actions,
+            rows.searchsorted(np.arange(self.rows + 1)),
+        )
+        return np.asarray(
+            csr_array(parts, (self.rows, len(tables) * self.actions)) @ _stacked(tables)
+        )
 
     def given(self, kept: Bools) -> "Sparse":
         """The policy if it must choose among the entries that `kept` marks."""
@@ -91,8 +113,8 @@ class Certain(Chances):
     def expect(self, table: Floats) -> Floats:
         return np.asarray(pick(table, np.arange(self.rows), self.chosen))
 
-    def mix(self, table: Floats) -> Floats:
-        return table.take(self.chosen, axis=0)
+    def mix(self, tables: Floats, which: Ints) -> Floats:
+        return _stacked(tables).take(which * self.actions + self.chosen, axis=0)
 
 
 @dataclass(frozen=True)
@@ -111,53 +133,55 @@ class Dense(Chances):
         rows = places // self.actions
         return rows, places - rows * self.actions, self._full.take(places)
 
-    def against(self, logged: Ints, totals: Floats) -> tuple[Floats, float]:
+    def against(self, logged: Ints, totals: Floats, table: Floats | None = None) -> Compared:
         if len(self.matrix) == 1:
             totals += self.rows * self.matrix[0]
-            return self.matrix[0].take(logged), float(self.matrix.max())
-        chosen, largest = np.empty(self.rows), np.zeros(self.actions)
-        _scan(for_reading(self.matrix), logged, chosen, totals, largest)
-        return chosen, float(largest.max())
+            is_proper = not improper_rows(self.matrix).any()
+            return Compared(self.matrix[0].take(logged), float(self.matrix.max()), is_proper)
+        matrix, out = for_reading(self.matrix), np.empty((3, self.rows))
+        facts = _scan(matrix, matrix if table is None else for_reading(table), logged, totals, out)
+        return Compared(out[0], *facts, None if table is None else out[1:])
+
+    def paired(self, other: Any) -> tuple[Floats, Floats]:
+        return (self._full, other) if isinstance(other, np.ndarray) else super().paired(other)
 
     def expect(self, table: Floats) -> Floats:
-        out = np.empty(self.rows)
-        _row_products(for_reading(self.matrix), for_reading(table), out)
-        return out
+        return np.asarray(np.einsum("ij,ij->i", self._full, table))
 
-    def mix(self, table: Floats) -> Floats:
-        return np.broadcast_to(self.matrix @ table, (self.rows, table.shape[1]))
+    def mix(self, tables: Floats, which: Ints) -> Floats:
+        if len(self.matrix) == 1:
+            return np.asarray((self.matrix[0] @ tables).take(which, axis=0))
+        mixed = np.empty((self.rows, tables.shape[2]))
+        for index, table in enumerate(tables):
+            rows = np.flatnonzero(which == index)
+            mixed[rows] = self.matrix.take(rows, axis=0) @ table
+        return mixed
 
 
 @cached_kernel
-def _scan(matrix: Floats, logged: Ints, chosen: Floats, totals: Floats, largest: Floats) -> None:
+def _scan(
+    matrix: Floats, table: Floats, logged: Ints, totals: Floats, out: Floats
+) -> tuple[float, bool]:
+    """All that `against` finds, in one reading of the arrays, which is most of its time."""
+    largest, is_proper = 0.0, True
     for row in range(len(matrix)):
-        chosen[row] = matrix[row, np.uintp(logged[row])]
+        total = top = most_negative = expected = 0.0
         for action in range(matrix.shape[1]):
-            totals[action] += matrix[row, action]
-            largest[action] = larger(largest[action], matrix[row, action])
+            chance = matrix[row, action]
+            totals[action] += chance
+            total += chance
+            expected += chance * table[row, action]
+            top, most_negative = larger(top, chance), larger(most_negative, -chance)
+        taken = np.uintp(logged[row])
+        out[0, row], out[1, row], out[2, row] = matrix[row, taken], expected, table[row, taken]
+        largest = larger(largest, top)
+        is_proper &= (abs(total - 1) <= SUM_TOLERANCE) & (most_negative == 0)
+    return largest, is_proper
 
 
-@cached_kernel
-def _row_products(matrix: Floats, table: Floats, out: Floats) -> None:
-    for row in range(len(out)):
-        own, total = np.uintp(min(row, len(matrix) - 1)), 0.0
-        for action in range(table.shape[1]):
-            total += matrix[own, action] * table[row, action]
-        out[row] = total
-
-
-@cached_kernel
-def _mark_improper(matrix: Floats, tolerance: float, out: Bools) -> None:
-    for row in range(len(matrix)):
-        total = most_negative = 0.0
-        for action in range(matrix.shape[1]):
-            total += matrix[row, action]
-            most_negative = larger(most_negative, -matrix[row, action])
-        out[row] = (not abs(total - 1) <= tolerance) | (most_negative > 0)
-
-
-def improper_rows(matrix: Floats, tolerance: float) -> Bools:
+def improper_rows(matrix: Floats) -> Bools:
     """Which rows are not probabilities that sum to one."""
-    marks = np.empty(len(matrix), bool)
-    _mark_improper(for_reading(matrix), tolerance, marks)
-    return marks
+    # A running sum, so that it rounds as the scan's does.
+    return np.asarray(
+        ~(np.abs(matrix.cumsum(axis=1)[:, -1] - 1) <= SUM_TOLERANCE) | (matrix < 0).any(axis=1)
+    )

@@ -6,19 +6,16 @@ the excess is the weight less one; a corner has count zero.
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from banditlab.core.arrays import Floats
+from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import cached_kernel, kernel
 
 STEPS = 8  # cells to an octave, which loses under a thousandth of the variance
 SMALLEST, LARGEST = -5, 15  # the octaves that are told apart, in standard deviations
 SIDE = 2 * STEPS * (LARGEST - SMALLEST)
-
-
-def empty_cells() -> Floats:
-    return np.zeros((SIDE * SIDE, 3))
 
 
 @kernel
@@ -30,18 +27,38 @@ def _cell(value: float) -> int:
 
 
 @cached_kernel
-def pool(excess: Floats, score: Floats, spreads: tuple[float, float], cells: Floats) -> None:
-    """Add rows to a grid whose cells widen outwards, so that the solver's cost is bounded."""
+def _pool(
+    excess: Floats,
+    score: Floats,
+    spreads: tuple[float, float],
+    slots: Ints,
+    sums: Floats,
+    used: int,
+) -> int:
     across, along = 1 / spreads[0], 1 / spreads[1]
     for row in range(len(score)):
-        cell = _cell(excess[row] * across) * SIDE + _cell(score[row] * along)
-        cells[cell, 0] += excess[row]
-        cells[cell, 1] += score[row]
-        cells[cell, 2] += 1.0
+        cell = np.uintp(_cell(excess[row] * across) * SIDE + _cell(score[row] * along))
+        if not slots[cell]:
+            used += 1
+            slots[cell] = used
+        slot = np.uintp(slots[cell])
+        sums[slot, 0] += excess[row]
+        sums[slot, 1] += score[row]
+        sums[slot, 2] += 1.0
+    return used
 
 
-def pooled_points(cells: Floats) -> Floats:
-    points = cells[np.flatnonzero(cells[:, 2] > 0)]
+def pooled(
+    parts: Iterable[tuple[Floats, Floats]], rows: int, spreads: tuple[float, float]
+) -> Floats:
+    """Chunks of excesses and scores as points on a grid, so that the solver's cost is bounded.
+
+    The grid's cells widen outwards. Each gets a slot, from 1, when its first row comes.
+    """
+    slots, sums, used = np.zeros(SIDE**2, np.int32), np.zeros((1 + min(rows, SIDE**2), 3)), 0
+    for excess, score in parts:
+        used = _pool(excess, score, spreads, slots, sums, used)
+    points = sums[1 : used + 1]
     points[:, :2] /= points[:, 2:]
     return points
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from banditlab.core.arrays import Bools
 from banditlab.core.errors import InputError, counted
 from banditlab.core.parallel import Progress, part_of
 from banditlab.core.settings import Level, Natural, Range, Settings
@@ -111,8 +112,14 @@ def prepare(log: Log, target: Any, options: EvaluateOptions, *, use_model: bool)
 def _refuse_overflow(log: Log) -> None:
     reward, propensity = log.reward, log.propensity
     assert propensity is not None
+
+    def is_beyond(rows: slice) -> Bools:
+        if max(reward[rows].max(), -reward[rows].min(), 1) <= LARGEST * propensity[rows].min():
+            return np.zeros(0, bool)
+        return np.abs(reward[rows]).clip(1) > LARGEST * propensity[rows]
+
     log.other.refuse(
-        lambda rows: np.abs(reward[rows]).clip(1) > LARGEST * propensity[rows],
+        is_beyond,
         f"The reward, or 1, over the propensity is beyond {LARGEST:g}",
         "If that stands for a missing value, leave the cell empty.",
         lambda row: f"{reward[row]:g} / {propensity[row]:g}",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,13 @@ def dependence(terms: Terms, centred: Column) -> Dependence:
     if terms.units < 2:
         return Dependence(math.inf, 1)
     sizes, rows = terms.user_sizes, len(terms)
+    squared = sizes * sizes
     sums, alone = terms.by_user(centred)
     squares = sum(float(values @ values) for values in map(centred, terms.chunks()))
     # With nothing to measure it from, assume that a user's rows all say the same.
     worst = (sizes @ sizes + rows - sizes.sum()) / rows
     spread = float(np.sum((sums / (1 - sizes / rows)) ** 2)) + alone
-    freedom = (worst * rows) ** 2 / (np.sum(sizes**4) + rows - sizes.sum())
+    freedom = (worst * rows) ** 2 / (squared @ squared + rows - sizes.sum())
     inflation = max(1.0, spread / squares) if squares > 0 else worst
     return Dependence(inflation, min(terms.units - 1, max(2.0, freedom)))
 
@@ -59,17 +61,16 @@ class Profile:
         def rest(t: Terms) -> Floats:
             return per_row * t.weighted(score(t) - self.centre - slope * (t.whole_weight - 1))
 
-        cells, heaviest = likelihood.empty_cells(), 1.0
-        for chunk in terms.chunks():
-            excess = per_row * chunk.weighted(chunk.whole_weight - 1)
-            likelihood.pool(excess, rest(chunk), spreads, cells)
-            if chunk.row_weight is not None:
-                heaviest = max(heaviest, per_row * chunk.row_weight.max())
+        parts = ((per_row * t.weighted(t.whole_weight - 1), rest(t)) for t in terms.chunks())
+        seen, heaviest = likelihood.pooled(parts, len(terms), spreads), 1.0
+        if terms.row_weight is not None:
+            heaviest = per_row * terms.extremes(lambda t: t.weighted(np.ones(len(t))))[1]
         excess = corners[:, 0] - 1
-        unseen = np.c_[excess, corners[:, 1] - self.centre - slope * excess, 0 * excess]
-        self.points = np.r_[likelihood.pooled_points(cells), heaviest * unseen]
+        unseen = np.column_stack([excess, corners[:, 1] - self.centre - slope * excess, 0 * excess])
+        self.points = np.concatenate([seen, heaviest * unseen])
         self.tilt, self.misfit = likelihood.best_tilt(self.points)
         self.dependence = dependence(terms, rest)
+        self._bounds: dict[tuple[int, float], float] = {}
 
     @property
     def value(self) -> float:
@@ -86,17 +87,23 @@ class Profile:
             return math.nan
         return math.sqrt(inflation * (count @ rest**2) / (rows * (rows - 1)))
 
-    @property
+    @cached_property
     def _bartlett(self) -> float:
         """Bartlett's correction to the threshold. It matters when a few rows carry the variance."""
         _, rest, count = self.points.T
         if not (squares := count @ rest**2) > 0:
             return 1.0
         shares = rest / math.sqrt(squares)
-        return float(1 + count @ shares**4 / 2 - (count @ shares**3) ** 2 / 3)
+        cubes = shares * shares * shares
+        return float(1 + count @ (cubes * shares) / 2 - (count @ cubes) ** 2 / 3)
 
     def bound(self, side: int, level: float) -> float:
         """The lower (side -1) or upper (side 1) end of the two-sided interval."""
+        if (side, level) not in self._bounds:
+            self._bounds[side, level] = self._solve(side, level)
+        return self._bounds[side, level]
+
+    def _solve(self, side: int, level: float) -> float:
         inflation, freedom = self.dependence
         if inflation == math.inf:
             return side * math.inf

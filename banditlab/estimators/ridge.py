@@ -6,21 +6,19 @@ the model falls back to a constant on noise and is nearly unpenalised on a stron
 """
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
 
-from banditlab.core.arrays import CHUNK_CELLS, Bools, Floats, Ints
-from banditlab.estimators.chances import Certain, Chances
-from banditlab.estimators.folds import CROSS_FITTING, FOLDS, Training
+from banditlab.core.arrays import Floats, Ints
+from banditlab.estimators.chances import Certain, Chances, pick
+from banditlab.estimators.folds import CROSS_FITTING, Training
+from banditlab.estimators.penalised import Sample
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 
 MOST_FIT_ROWS = 1_000_000
 MOST_FIT_CELLS = 20_000_000
 MOST_PRODUCTS = 200
-PENALTIES = np.geomspace(1e-2, 1e7, 28)
-CONSTANT = 2.0  # as a feature: an action's level is allowed twice the spread of a slope
 
 
 class RidgeModel:
@@ -42,58 +40,60 @@ class RidgeModel:
         self._product_width = min(
             self._context_width, MOST_PRODUCTS // max(problem.action_features, 1)
         )
-        shared = 1 + self._context_width + (1 + self._product_width) * problem.action_features
+        self.width = 1 + self._context_width + (1 + self._product_width) * problem.action_features
         # With very many actions, only the leading columns get a slope for each of them.
         affordable = min((1e9 / problem.actions) ** (1 / 3), (4e6 / problem.actions) ** (1 / 2))
-        self._own_width = int(max(1, min(1 + self._context_width, affordable)))
-        self.width = shared + FOLDS * self._own_width
+        self._slopes = int(max(0, min(self._context_width, affordable - 1)))
 
-        rows = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // shared))
-        actions, fold, rewards = log.action.codes[rows].astype(int), folds[rows], log.reward[rows]
-        is_whole = len(rows) == len(log)
+        rows = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // self.width))
+        is_whole, actions = len(rows) == len(log), log.action.codes[rows].astype(np.intp)
         contexts = self._contexts(slice(0, len(log)) if is_whole else rows)
-        self._kept = contexts if is_whole and contexts.size <= CHUNK_CELLS else None
-        design = self._design(rows, contexts, Certain(len(rows), problem.actions, actions))
-        sees, counts = training.sees, training.counts(rows)
-        trains, sizes = sees[:, fold], sees @ np.bincount(fold, counts, FOLDS).astype(float)
-        self._levels = sees @ np.bincount(fold, counts * rewards, FOLDS) / sizes.clip(1e-300)
-        left = (rewards - self._levels[:, None]) * trains
-        if training.importance is not None:
-            design, left = design * np.sqrt(counts)[:, None], left * np.sqrt(counts)
-        folding = fold, sees, sizes
-        self._shared = fit_ridges(design, left, np.zeros(len(rows), int), 1, folding)[:, 0]
-        left -= self._shared @ design.T * trains
-        own = fit_ridges(design[:, : self._own_width], left, actions, problem.actions, folding)
-        self._own = own.swapaxes(0, 1).reshape(problem.actions, -1)
+        self._kept = contexts if is_whole else None
+        inputs = [
+            contexts,
+            self._of_action(rows, contexts, Certain(len(rows), problem.actions, actions)),
+        ]
+        sample = Sample(inputs, log.reward[rows], folds[rows], training, rows, actions)
+        shared = sample.fit_shared()
+        self._own = sample.fit_own(self._slopes, problem.actions)
+        self._own += shared[:, None, : 1 + self._slopes]
+        self._shared = shared[:, 1 + self._slopes :]
 
     def on(self, rows: slice) -> Callable[[Chances], Floats]:
-        numbers, fold = np.arange(rows.start, rows.stop), self._folds[rows]
+        numbers, fold = np.arange(rows.start, rows.stop), self._folds[rows].astype(np.intp)
         contexts = self._contexts(rows) if self._kept is None else self._kept[rows]
-        local = np.arange(len(numbers))
+        leading, others = np.hsplit(contexts, [self._slopes])
+        of_others, of_action = np.hsplit(self._shared, [others.shape[1]])
+
+        def by_fold(inputs: Floats, slopes: Floats) -> Floats | float:
+            return pick(inputs @ slopes.T, np.arange(len(fold)), fold) if slopes.size else 0.0
+
+        base = by_fold(others, of_others)
 
         def expect(chances: Chances) -> Floats:
-            design = self._design(numbers, contexts, chances)
-            own = chances.mix(self._own).reshape(len(local), FOLDS, -1)[local, fold]
-            level = self._levels[fold] + (design @ self._shared.T)[local, fold]
-            return np.asarray(level + np.einsum("ij,ij->i", design[:, : self._own_width], own))
+            own = chances.mix(self._own, fold)
+            shared = base + by_fold(self._of_action(numbers, contexts, chances), of_action)
+            return np.asarray(own[:, 0] + np.einsum("ij,ij->i", leading, own[:, 1:]) + shared)
 
         return expect
 
     def _contexts(self, rows: slice | Ints) -> Floats:
-        contexts = self._features.contexts(rows)[:, : self._context_width]
-        return np.column_stack([np.full(len(contexts), CONSTANT), contexts])
+        if not self._context_width:
+            return np.empty((rows.stop - rows.start if isinstance(rows, slice) else len(rows), 0))
+        return self._features.contexts(rows)
 
-    def _design(self, rows: Ints, contexts: Floats, chances: Chances) -> Floats:
+    def _of_action(self, rows: Ints, contexts: Floats, chances: Chances) -> Floats:
+        """The action's features, and their products with the context."""
         if not self._features.problem.action_features:
-            return contexts
+            return np.empty((len(rows), 0))
         expected = expected_features(self._features, rows, chances)
-        products = contexts[:, 1 : 1 + self._product_width, None] * expected[:, None, :]
-        return np.column_stack([contexts, expected, products.reshape(len(rows), -1)])
+        products = contexts[:, : self._product_width, None] * expected[:, None, :]
+        return np.column_stack([expected, products.reshape(len(rows), -1)])
 
 
 def expected_features(features: LogFeatures, rows: Ints, chances: Chances) -> Floats:
     """For each row, the features of the policy's action, on average."""
-    fixed = chances.mix(features.fixed)
+    fixed = chances.mix(features.fixed[None], np.zeros(len(rows), np.intp))
     owners, actions, changing = features.changing(rows)
     if not changing.size:
         return fixed
@@ -103,39 +103,3 @@ def expected_features(features: LogFeatures, rows: Ints, chances: Chances) -> Fl
     shares = np.bincount(places, probabilities * (keys[places] == wanted), len(keys))
     starts = np.searchsorted(owners, np.arange(len(rows)))
     return np.column_stack([fixed, np.add.reduceat(changing * shares[:, None], starts)])
-
-
-def fit_ridges(
-    design: Floats, targets: Floats, groups: Ints, count: int, folding: tuple[Ints, Bools, Floats]
-) -> Floats:
-    """Coefficients for each fold and group. A fold's `targets` are zero on rows it may not see.
-
-    `folding` is each row's fold, the folds that each fold sees, and how many rows those hold.
-    """
-    width, (fold, sees, sizes) = design.shape[1], folding
-    grams, moments = np.zeros((count, FOLDS, width, width)), np.zeros((count, FOLDS, width))
-    cells = groups * FOLDS + fold
-    order = np.argsort(cells.astype(np.min_scalar_type(count * FOLDS)), kind="stable")
-    for start, stop in pairwise([0, *np.flatnonzero(np.diff(cells[order])) + 1, len(order)]):
-        rows = order[start:stop]
-        group, held_out = divmod(cells[rows[0]], FOLDS)
-        part = design[rows]
-        grams[group, held_out] = part.T @ part
-        moments[group] += targets.take(rows, axis=1) @ part
-    coefficients = np.zeros((FOLDS, count, width))
-    for held_out, target in enumerate(targets):
-        if (squares := target @ target) > 0:
-            values, vectors = np.linalg.eigh(grams[:, sees[held_out]].sum(axis=1))
-            rotated = np.einsum("gij,gi->gj", vectors, moments[:, held_out])
-            penalty = _likeliest_penalty(
-                values.clip(0).ravel(), rotated.ravel(), squares, sizes[held_out]
-            )
-            coefficients[held_out] = np.einsum("gij,gj->gi", vectors, rotated / (values + penalty))
-    return coefficients
-
-
-def _likeliest_penalty(values: Floats, rotated: Floats, squares: float, rows: float) -> float:
-    penalties = PENALTIES[:, None]
-    unexplained = (squares - (rotated**2 / (values + penalties)).sum(axis=1)).clip(1e-12 * squares)
-    deviance = rows * np.log(unexplained) + np.log1p(values / penalties).sum(axis=1)
-    return float(PENALTIES[deviance.argmin()])

@@ -1,7 +1,7 @@
 """One pass over a log that turns a candidate into the terms that estimators take."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,14 +13,20 @@ from banditlab.core.parallel import Progress
 from banditlab.estimators.candidates import Candidate
 from banditlab.estimators.chances import Certain, Chances, pick
 from banditlab.estimators.folds import Training
-from banditlab.estimators.reward_models import RewardModel, make_reward_model
+from banditlab.estimators.reward_models import (
+    GivenPredictions,
+    NoModel,
+    RewardModel,
+    make_reward_model,
+)
 from banditlab.estimators.terms import Terms
 from banditlab.logs import Log
 
 CERTAIN = 1 - 1e-12  # a propensity this large leaves nothing for any other action
 SURELY_SEEN = 10  # an action that is due this many times and never comes has no support
-HEAVY_STEPS = 4  # to an octave of weight
-HEAVY_BINS = 64 * HEAVY_STEPS
+# A float's leading 14 bits count quarters of an octave. These are those bins' upper ends.
+HEAVY_SHIFT, HEAVY_BINS = np.uint64(50), 2**14
+HEAVY_WEIGHTS = (np.arange(1, 4 * 2047, dtype=np.uint64) << HEAVY_SHIFT).view(float)
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,12 @@ class Weighed:
         expected = allocate(len(self.log))
         for rows in chunks(len(expected), self.candidate.width):
             chances = self.candidate.chances(rows)
-            owners, actions, target = chances.entries
+            target, logging = chances.paired(matrix[rows])
             # An action that would not come once in the whole log counts as if it came once.
-            logging = pick(matrix[rows], owners, actions).clip(1 / len(expected))
-            expected[rows] = chances.total(target / logging)
+            weights = target / logging.clip(1 / len(expected))
+            expected[rows] = (
+                chances.expect(weights) if weights.ndim == 2 else chances.total(weights)
+            )
         return expected
 
     def refitted(self, training: Training) -> Terms:
@@ -63,6 +71,7 @@ class Weigher:
     model: RewardModel
     recipe: Any = "ridge"  # what the model was made from, for estimators that fit their own
     seed: int = 0
+    _predictions: list[Floats] = field(default_factory=list, init=False)  # kept from the first pass
 
     @property
     def propensity(self) -> Floats:
@@ -77,6 +86,16 @@ class Weigher:
         return counts
 
     @cached_property
+    def _unseen(self) -> Bools:
+        """The actions that the log never shows. Most logs soon show all."""
+        unseen = np.ones(len(self.log.actions), bool)
+        for rows in chunks(len(self.log), 256):
+            unseen[self.log.action.codes[rows]] = False
+            if not unseen.any():
+                break
+        return unseen
+
+    @cached_property
     def _times_offered(self) -> Ints | int:
         if (eligible := self.log.eligible) is None:
             return len(self.log)
@@ -87,12 +106,8 @@ class Weigher:
         ends = [(self.propensity[r].min(), self.propensity[r].max()) for r in chunks(len(self.log))]
         return self.log.propensity_floor or float(np.min(ends)), float(np.max(ends))
 
-    @cached_property
-    def _predicted(self) -> Floats:
-        return allocate(len(self.log))
-
     def weigh(self, candidate: Candidate, progress: Progress | None = None) -> Weighed:
-        weighed, unseen = self._weigh(candidate, None, progress), self.action_counts == 0
+        weighed, unseen = self._weigh(candidate, None, progress), self._unseen
         if self.log.logging_probabilities is not None or not len(weighed.never_logged):
             return weighed
         # An action that never came may have no support, or may only be rare. If it is only rare,
@@ -112,23 +127,32 @@ class Weigher:
         has_gaps = log.logging_probabilities is not None or absent is not None or top >= CERTAIN
         by_entry = has_gaps or log.eligible is not None or not self.model.is_linear
         width = candidate.width if by_entry or not candidate.is_shared else 1
+        has_model, is_first = not isinstance(self.model, NoModel), not self._predictions
         weight, direct = allocate(size), allocate(size)
+        predicted = allocate(size) if is_first else self._predictions[0]
         unsupported: Floats | None = None
         shares, heavy, largest = np.zeros(actions), np.zeros(HEAVY_BINS), 0.0
         barred: list[tuple[int, int, int]] = []
         for rows in chunks(size, max(width, self.model.width)):
             chances, expect = candidate.chances(rows), self.model.on(rows)
             logged = log.action.codes[rows].astype(np.intp)
-            chosen, likeliest = chances.against(logged, shares)
+            table = self.model.table[rows] if isinstance(self.model, GivenPredictions) else None
+            chosen, likeliest, is_proper, looked_up = chances.against(logged, shares, table)
+            if not is_proper:
+                candidate.check()
             np.divide(chosen, self.propensity[rows], out=weight[rows])
-            direct[rows] = expect(chances)
-            self._predicted[rows] = expect(Certain(len(logged), actions, logged))
-            if not math.isfinite(direct[rows].sum() + self._predicted[rows].sum()):
-                row = rows.start + int(np.isfinite(direct[rows] + self._predicted[rows]).argmin())
-                raise InputError(f"reward_model is blank, NaN or infinite at {log.where(row)}.")
+            if looked_up is not None and math.isfinite(looked_up.sum()):
+                direct[rows], predicted[rows] = looked_up
+            elif has_model:
+                direct[rows] = expect(chances)
+                if is_first:
+                    predicted[rows] = expect(Certain(len(logged), actions, logged))
+                self._refuse_blanks(direct, predicted, rows)
             barred += self._ineligible(chances, rows)
             if log.logging_probabilities is None:
                 largest = max(largest, likeliest / floor)
+            else:
+                heavy += _by_weight(chances, log.logging_probabilities[rows])
             if has_gaps and (gaps := self._gaps(chances, rows, absent, heavy)).any():
                 unsupported = allocate((2, size)) if unsupported is None else unsupported
                 mass = chances.total(gaps)
@@ -136,11 +160,12 @@ class Weigher:
             if progress:
                 progress(rows.stop / size)
         self._refuse_ineligible(barred)
+        self._predictions[:] = [predicted]
         terms = Terms(
             weight,
             self.propensity,
             log.reward,
-            self._predicted,
+            predicted,
             direct,
             unsupported=None if unsupported is None else unsupported[0],
             unsupported_direct=None if unsupported is None else unsupported[1],
@@ -149,25 +174,25 @@ class Weigher:
             largest_weight=largest or _plausible_weight(heavy),
             reward_range=log.reward_range,
         )
-        never_logged = np.flatnonzero((self.action_counts == 0) & (shares > 0))
+        never_logged = np.flatnonzero(self._unseen & (shares > 0))
         return Weighed(terms, shares / size, never_logged, self, candidate)
 
     def _gaps(self, chances: Chances, rows: slice, absent: Bools | None, heavy: Floats) -> Bools:
-        """Which of the target's entries the logger could not have chosen.
+        """Which of the target's entries the logger could not have chosen."""
+        matrix = self.log.logging_probabilities
+        if matrix is not None and not heavy[len(HEAVY_WEIGHTS) :].any():  # no infinite weight yet
+            return np.zeros(0, bool)
+        owners, actions, _ = chances.entries
+        if matrix is not None:
+            return np.asarray(pick(matrix[rows], owners, actions) <= 0)
+        others = actions != self.log.action.codes[rows][owners]
+        gaps = others & (self.propensity[rows] >= CERTAIN)[owners]
+        return np.asarray(gaps if absent is None else gaps | absent[actions])
 
-        The others are added to `heavy`, the target's probability by size of weight.
-        """
-        owners, actions, probabilities = chances.entries
-        if (matrix := self.log.logging_probabilities) is None:
-            others = actions != self.log.action.codes[rows][owners]
-            gaps = others & (self.propensity[rows] >= CERTAIN)[owners]
-            return np.asarray(gaps if absent is None else gaps | absent[actions])
-        logging = pick(matrix[rows], owners, actions)
-        gaps = logging <= 0
-        with np.errstate(divide="ignore", over="ignore"):
-            steps = np.ceil(HEAVY_STEPS * np.log2(probabilities / logging)).clip(0, HEAVY_BINS - 1)
-        heavy += np.bincount(steps.astype(int), probabilities * ~gaps, HEAVY_BINS)
-        return np.asarray(gaps)
+    def _refuse_blanks(self, direct: Floats, predicted: Floats, rows: slice) -> None:
+        if not math.isfinite(direct[rows].sum() + predicted[rows].sum()):
+            row = rows.start + int(np.isfinite(direct[rows] + predicted[rows]).argmin())
+            raise InputError(f"reward_model is blank, NaN or infinite at {self.log.where(row)}.")
 
     def _ineligible(self, chances: Chances, rows: slice) -> list[tuple[int, int, int]]:
         """How many of the rows give probability to an action not on offer, and the first such."""
@@ -190,11 +215,21 @@ class Weigher:
             )
 
 
+def _by_weight(chances: Chances, logging: Any) -> Floats:
+    """The target's probability, summed by the size of its weight."""
+    target, logger = chances.paired(logging)
+    with np.errstate(all="ignore"):
+        bins = (target / logger).view(np.uint64)
+    bins -= np.uint64(1)  # so that a bin holds its upper end
+    bins >>= HEAVY_SHIFT
+    return np.asarray(np.bincount(bins.view(np.int64).ravel(), target.ravel(), HEAVY_BINS), float)
+
+
 def _plausible_weight(heavy: Floats) -> float:
     """The largest weight that matters.
 
     Actions that weigh w or more, and have target probability m over the whole log, can move a sum
     no more than one row of weight m can. So a huge weight with next to no probability is ignored.
     """
-    weights = 2.0 ** (np.arange(HEAVY_BINS) / HEAVY_STEPS)
-    return float(np.minimum(weights, 2 * np.cumsum(heavy[::-1])[::-1]).max())
+    finite = heavy[: len(HEAVY_WEIGHTS)]
+    return float(np.minimum(HEAVY_WEIGHTS, 2 * np.cumsum(finite[::-1])[::-1]).max())

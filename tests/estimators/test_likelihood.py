@@ -50,10 +50,9 @@ def test_pooling_moves_a_bound_by_under_a_thousandth():
     rng = np.random.default_rng(0)
     excess = rng.lognormal(-0.5, 1, 100_000) - 1
     score = (excess + 1) * rng.normal(size=100_000)
-    cells = likelihood.empty_cells()
-    likelihood.pool(excess, score, (excess.std(), score.std()), cells)
+    pooled = likelihood.pooled([(excess, score)], len(score), (excess.std(), score.std()))
     bounds = []
-    for points in (likelihood.pooled_points(cells), np.c_[excess, score, np.ones(100_000)]):
+    for points in (pooled, np.c_[excess, score, np.ones(100_000)]):
         tilt, misfit = likelihood.best_tilt(points)
         bounds.append(likelihood.least_mean(points, tilt, misfit + 1.92))
     assert bounds[0] == pytest.approx(bounds[1], abs=1e-3 * 1.96 * score.std() / 100_000**0.5)

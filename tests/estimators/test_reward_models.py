@@ -7,9 +7,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import banditlab as bl
-from banditlab.estimators import ridge
+from banditlab.estimators import penalised
 from banditlab.estimators.chances import Certain, Dense, Sparse
-from banditlab.estimators.folds import assign_folds
+from banditlab.estimators.folds import CROSS_FITTING, assign_folds
 from banditlab.estimators.reward_models import make_reward_model
 from made_up import shop
 
@@ -51,19 +51,35 @@ def test_a_users_rewards_never_reach_their_own_predictions(model):
     assert np.abs(after - before)[~own].max() > 0.01
 
 
-def test_each_actions_ridge_matches_a_direct_solve(monkeypatch):
-    monkeypatch.setattr(ridge, "PENALTIES", np.array([3.0]))
+def likeliest_ridges(parts):
+    """For pairs of inputs and targets, by the density of the targets under each penalty."""
+
+    def deviance(penalty):
+        spreads = [np.eye(len(y)) + x @ x.T / penalty for x, y in parts]
+        misfit = sum(y @ np.linalg.solve(s, y) for s, (_, y) in zip(spreads, parts, strict=True))
+        rows = sum(len(y) for _, y in parts)
+        return rows * np.log(misfit) + sum(np.linalg.slogdet(s)[1] for s in spreads)
+
+    penalty = min(penalised.PENALTIES, key=deviance)
+    return [np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y) for x, y in parts]
+
+
+@pytest.mark.parametrize("width", [0, 4, 40])
+def test_the_ridges_and_their_penalties_match_direct_solves(width):
     rng = np.random.default_rng(0)
-    design, reward = rng.normal(size=(200, 4)), rng.normal(size=200)
-    action, fold = rng.integers(3, size=200), rng.integers(5, size=200)
-    trains = fold != np.arange(5)[:, None]
-    folding = fold, ~np.eye(5, dtype=bool), trains.sum(axis=1)
-    fitted = ridge.fit_ridges(design, reward * trains, action, 3, folding)
-    for held_out, own in np.ndindex(5, 3):
-        x, y = (part[(fold != held_out) & (action == own)] for part in (design, reward))
-        assert fitted[held_out, own] == pytest.approx(
-            np.linalg.solve(x.T @ x + 3 * np.eye(4), x.T @ y)
-        )
+    context, action = rng.normal(size=(100, width)), rng.choice([0, 1, 3], 100)
+    reward = 5 + action * (0.5 + context[:, :1].sum(axis=1)) + rng.normal(size=100)
+    fold = rng.integers(5, size=100)
+    sample = penalised.Sample([context], reward, fold, CROSS_FITTING, np.arange(100), action)
+    fitted = sample.fit_shared()[:, None] + sample.fit_own(width, 5)
+    design = np.c_[np.full(100, penalised.CONSTANT), context]
+    for held_out in range(5):
+        x, y, taken = (column[fold != held_out] for column in (design, reward, action))
+        (shared,) = likeliest_ridges([(x, y - y.mean())])
+        left = y - y.mean() - x @ shared
+        own = likeliest_ridges([(x[taken == a], left[taken == a]) for a in range(5)])
+        found = fitted[held_out] @ np.c_[np.ones(100), context].T
+        assert found == pytest.approx(y.mean() + (shared + own) @ design.T)
 
 
 @pytest.mark.parametrize("changing", [False, True])
@@ -97,7 +113,7 @@ def test_every_form_of_probabilities_gives_the_plain_sums(model):
         (Certain(200, 3, chosen), np.eye(3)[chosen]),
     ]:
         totals = np.zeros(3)
-        of_logged, largest = chances.against(logged, totals)
+        of_logged, largest, *_ = chances.against(logged, totals)
         assert of_logged == pytest.approx(plain[np.arange(200), logged])
         assert (largest, *totals) == pytest.approx((plain.max(), *plain.sum(axis=0)))
         assert chances.expect(table) == pytest.approx((plain * table).sum(axis=1))

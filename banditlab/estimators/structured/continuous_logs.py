@@ -1,6 +1,5 @@
 """From a table of continuous actions and their densities to the value of a target."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +8,11 @@ import numpy as np
 from banditlab.core.arrays import Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted, suggestion
 from banditlab.estimators.catalogue import Estimators, as_estimators
+from banditlab.estimators.chances import pick
 from banditlab.estimators.folds import CROSS_FITTING, FOLDS, assign_folds
+from banditlab.estimators.penalised import Sample
 from banditlab.estimators.reward_models import fit_copy, named_model
-from banditlab.estimators.ridge import MOST_FIT_CELLS, MOST_FIT_ROWS, fit_ridges
+from banditlab.estimators.ridge import MOST_FIT_CELLS, MOST_FIT_ROWS
 from banditlab.estimators.structured.appraisal import (
     FEW_EFFECTIVE_ROWS,
     Appraisal,
@@ -147,41 +148,41 @@ def _predict(
     if not (is_ridge or isinstance(given, str) or hasattr(given, "fit")):
         raise InputError("Here reward_model must be a model to fit, not its predictions.")
 
-    def design(rows: Ints, actions: Floats) -> Floats:
-        contexts, level = features.contexts(rows), (actions[rows, None] - centre) / scale
+    def design(rows: slice | Ints, contexts: Floats, actions: Floats) -> Floats:
+        level = (actions[rows] - centre) / scale
         if not is_ridge:
             return np.column_stack([contexts, level])
-        curve = np.column_stack([level, np.tanh(level - KNOTS)])
-        crossed = contexts[:, :MOST_CROSSED, None] * curve[:, None]
-        return np.column_stack(
-            [np.ones(len(rows)), contexts, curve, crossed.reshape(len(rows), -1)]
-        )
+        curve = np.vstack([level, np.tanh(level - KNOTS[:, None])])
+        crossed = contexts.T[:MOST_CROSSED, None] * curve
+        return np.vstack([contexts.T, curve, crossed.reshape(-1, len(level))]).T
 
-    width = design(np.arange(1), action).shape[1]
+    width = 1 + design(slice(1), features.contexts(slice(1)), action).shape[1]
     sample = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // width))
-    inputs, rewards, fold = design(sample, action), log.reward[sample], folds[sample]
+    inputs = design(sample, features.contexts(sample), action)
+    rewards, fold = log.reward[sample], folds[sample]
     trains = CROSS_FITTING.sees[:, fold]
     if not trains.any(axis=1).all():
         raise InputError("All rows come from one user, so no model can be checked on another.")
+    training = CROSS_FITTING.with_row_weights(log)
     if is_ridge:
-        models = _ridges(inputs, rewards, fold)
+        slopes = Sample([inputs], rewards, fold, training, sample, 0 * fold).fit_shared()
     else:
         model = named_model(given) if isinstance(given, str) else given
         models = [fit_copy(model, inputs[seen], rewards[seen], options.seed) for seen in trains]
-    for part in chunks(len(log), width):
-        for held_out, predict in enumerate(models):
-            if len(rows := part.start + np.flatnonzero(folds[part] == held_out)):
-                out[0, rows], out[1, rows] = (predict(design(rows, a)) for a in (action, wanted))
 
+    def predict(inputs: Floats, fold: Ints) -> Floats:
+        if is_ridge:
+            return np.asarray(
+                slopes[fold, 0] + pick(inputs @ slopes[:, 1:].T, np.arange(len(fold)), fold)
+            )
+        values = np.empty(len(fold))
+        for held_out in np.unique(fold):
+            values[fold == held_out] = models[held_out](inputs[fold == held_out])
+        return values
 
-def _ridges(inputs: Floats, rewards: Floats, fold: Ints) -> list[Callable[[Floats], Any]]:
-    trains = CROSS_FITTING.sees[:, fold]
-    sizes = trains.sum(axis=1)
-    levels = trains @ rewards / sizes
-    left, folding = (rewards - levels[:, None]) * trains, (fold, CROSS_FITTING.sees, sizes)
-    slopes = fit_ridges(inputs, left, np.zeros(len(fold), int), 1, folding)[:, 0]
-    slopes[:, 0] += levels  # the first input is a constant
-    return [own.__rmatmul__ for own in slopes]
+    for rows in chunks(len(log), width):
+        contexts = features.contexts(rows)
+        out[:, rows] = [predict(design(rows, contexts, a), folds[rows]) for a in (action, wanted)]
 
 
 def _warnings(terms: ContinuousTerms) -> list[str]:
