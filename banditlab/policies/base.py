@@ -59,6 +59,7 @@ class Policy(Named, ABC):
 
     needs_unit_rewards: ClassVar[bool] = False  # whether a reward outside [0, 1] is an error
     needs_propensities: ClassVar[bool] = False  # whether a log without them is an error
+    uses_context: ClassVar[bool] = True  # whether it is a mistake to fit it on a log with none
 
     @abstractmethod
     def start(self, problem: Problem) -> Learner:

@@ -43,6 +43,8 @@ class UCB1(Policy):
 
     alpha: Positive = 1.0
 
+    uses_context = False
+
     def start(self, problem: Problem) -> Learner:
         plays, totals, scores = aligned_zeros(3, problem.actions)
         return Tally(plays, totals, scores, self.alpha)
@@ -80,6 +82,7 @@ class BetaThompson(Policy):
     failures: Annotated[float, Range(0.1)] = 1.0
 
     needs_unit_rewards = True
+    uses_context = False
 
     def start(self, problem: Problem) -> Learner:
         ones, scratch = np.ones(problem.actions), aligned_zeros(SCRATCH_ROWS, problem.actions)
@@ -107,6 +110,7 @@ class EXP3(Policy):
     rate: Positive = 1.0
 
     needs_unit_rewards = needs_propensities = True
+    uses_context = False
 
     def start(self, problem: Problem) -> Learner:
         return ExponentialWeights(aligned_zeros(problem.actions), self.rate)
