@@ -35,6 +35,11 @@ class Candidate:
     saw_rows: bool = False  # it is known to have been learned from some of them
     check: Callable[[], None] = lambda: None  # names the rows, once a chunk has proved improper
 
+    @property
+    def cells(self) -> int:
+        """The working memory a row, if its entries are never listed."""
+        return 1 if self.is_shared else self.width
+
 
 @dataclass(frozen=True)
 class Stated:

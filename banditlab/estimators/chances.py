@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from banditlab.core.arrays import Bools, Floats, Ints
@@ -84,6 +85,11 @@ class Chances(ABC):
             csr_array(parts, (self.rows, len(tables) * self.actions)) @ _stacked(tables)
         )
 
+    def on_groups(self, groups: Ints, wanted: Ints) -> Floats:
+        """For each row, the probability of the actions whose group is the row's `wanted`."""
+        rows, actions, _ = self.entries
+        return self.total(groups[actions] == wanted[rows])
+
     def given(self, kept: Bools) -> "Sparse":
         """The policy if it must choose among the entries that `kept` marks."""
         rows, actions, chances = self.entries
@@ -156,6 +162,12 @@ class Dense(Chances):
             rows = np.flatnonzero(which == index)
             mixed[rows] = self.matrix.take(rows, axis=0) @ table
         return mixed
+
+    def on_groups(self, groups: Ints, wanted: Ints) -> Floats:
+        if len(self.matrix) == 1:
+            return np.asarray(np.bincount(groups, self.matrix[0]).take(wanted), float)
+        which, distinct = pd.factorize(wanted)
+        return self.expect((distinct[:, None] == groups).astype(float).take(which, axis=0))
 
 
 @cached_kernel

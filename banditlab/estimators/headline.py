@@ -1,5 +1,6 @@
 """The default estimate and interval: empirical likelihood on a doubly robust score."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from banditlab.estimators.terms import Terms
 Profiles = tuple[Profile, Profile, Profile]  # for the lower end, the estimate and the upper end
 POOLING_ROWS = 300  # effective rows at which the estimate goes half way to the reward model's
 CONFLICT = 2.5  # standard errors between the two, beyond which the model is soon ignored
+PLAIN_BIAS = 5  # standard errors of its mean residual, beyond which it is soon ignored too
 POOLING_LEVEL = 0.95
 FAR_FROM_ZERO = 100  # times the rewards' range
 
@@ -75,9 +77,36 @@ class Inference:
         """
         paired, logged = self._lift[1], self.logged_value
         leeway = np.nan_to_num(paired.std_error) / 2
-        lift = np.clip(self._value[1].value - logged, paired.value - leeway, paired.value + leeway)
+        value, near = (profile.value(self._earning) for profile in (self._value[1], paired))
+        lift = np.clip(value - logged, near - leeway, near + leeway)
         low, high = self.corners.reward_range
         return float(np.clip(self._pooled(float(lift)), low - logged, high - logged))
+
+    @cached_property
+    def _earning(self) -> float:
+        """What a unit of weight adds to a score: on the target's rows, or failing those on any."""
+
+        def moments(t: Terms) -> tuple[Floats, ...]:
+            rest = t.reward - self.corners.trust * t.predicted
+            return t.weight, t.weight * rest, rest
+
+        weight, weighted, plain = self.terms.means(moments)
+        return weighted / weight if weight else plain
+
+    @cached_property
+    def _model_credit(self) -> float:
+        """From 1 down to 0, as the model proves to be off on the target's actions.
+
+        Weights are capped at one, so that a bias shows long before heavy rows could reveal it.
+        """
+
+        def moments(t: Terms) -> tuple[Floats, ...]:
+            light, residual = np.minimum(t.weight, 1), t.residual
+            return light * residual, t.weighted(light * light), residual, residual * residual
+
+        bias, spread, mean, square = self.terms.means(moments)
+        allowed = PLAIN_BIAS * math.sqrt(spread * max(square - mean**2, 0) / self.terms.events)
+        return 1 / (1 + (bias / allowed) ** 8) if abs(bias) < 100 * allowed else float(bias == 0)
 
     def _pooled(self, lift: float) -> float:
         """The lift, moved toward the reward model's where few rows count and the two agree.
@@ -98,7 +127,7 @@ class Inference:
         error, gap = float(np.diff(ends).min()) / 4, direct - self.logged_value - lift
         if not 0 < error < np.inf or abs(gap) > 100 * error:
             return lift
-        moved = lift + share * gap / (1 + (gap / (CONFLICT * error)) ** 4)
+        moved = lift + self._model_credit * share * gap / (1 + (gap / (CONFLICT * error)) ** 4)
         return float(np.clip(moved, min(ends[:, 0].max(), lift), max(ends[:, 1].min(), lift)))
 
     def weight_misfit(self) -> float:

@@ -18,6 +18,7 @@ from banditlab.simulation.logged import LogFeatures, spaced_rows
 from banditlab.simulation.player import Player
 
 PARTS = 100  # a share of the users or rows is a whole number of these
+MOST_REPEATS, MOST_EVENTS = 4, 1_000_000  # weighted rows are thinned only beyond both
 
 
 @dataclass(frozen=True)
@@ -91,18 +92,28 @@ def _nearest_cut(times: Times, share: float) -> Any:
     return distinct[np.abs(counts.cumsum()[:-1] - share * len(times)).argmin()]
 
 
+def _as_events(log: Log, rows: Ints) -> Ints:
+    """The rows, each repeated in proportion to its weight, as a learner takes no weights."""
+    if log.row_weight is None:
+        return rows
+    ends = log.row_weight[rows].cumsum()
+    most = max(MOST_EVENTS, MOST_REPEATS * len(rows))
+    ends *= min(1 / log.row_weight[rows].min(), most / ends[-1])
+    return rows.repeat(np.diff(ends.round().astype(int), prepend=0))
+
+
 def trained(policy: Policy, log: Log, split: Split, actions: int) -> Candidate:
     """The policy, taught on the training rows and then frozen, on the scored rows."""
     if not len(split.train):
         raise InputError(f"No row is left to train {policy.name} on. Use a later trained_until=.")
     features = LogFeatures(log)
-    if not features.problem.features + features.problem.action_features:
+    if policy.uses_context and not features.problem.features + features.problem.action_features:
         raise InputError(
             f"Fitting the target {policy.name} needs context. Name the columns that were known "
             "before each decision with context=[...]."
         )
     player = Player(policy, features.problem)
-    features.teach(player, split.train)
+    features.teach(player, _as_events(log, split.train))
 
     def chances(rows: slice) -> Chances:
         matrix = player.survey(features.offers(split.scored[rows]))

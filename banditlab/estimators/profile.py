@@ -55,7 +55,7 @@ class Profile:
         slope = covariance / (squares + 1e-12)
         variance = max(score_squares - mean**2 - slope * covariance, 1e-12 * score_squares, 1e-200)
         spreads = math.sqrt(squares) + 1e-12, math.sqrt(variance)
-        self.centre = mean - slope * mean_excess
+        self.centre, self._slope = mean - slope * mean_excess, slope
         per_row = len(terms) / terms.events  # a row that stands for many events counts for more
 
         def rest(t: Terms) -> Floats:
@@ -72,12 +72,16 @@ class Profile:
         self.dependence = dependence(terms, rest)
         self._bounds: dict[tuple[int, float], float] = {}
 
-    @property
-    def value(self) -> float:
-        """The mean under the likeliest distribution of the rows seen."""
+    def value(self, earning: float) -> float:
+        """The mean under the likeliest distribution of the rows seen.
+
+        Its weights may still miss one. Each unit of the weight that it lacks gets `earning`.
+        """
         excess, rest, count = self.points.T
         shares = count / (1 + self.tilt * excess)
-        return float(self.centre + shares @ rest / shares.sum())
+        return float(
+            self.centre + shares @ (rest + (self._slope - earning) * excess) / shares.sum()
+        )
 
     @property
     def std_error(self) -> float:

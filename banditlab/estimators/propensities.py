@@ -11,16 +11,17 @@ from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, listed
 from banditlab.core.features import MOST_LEVELS, Encoder
 from banditlab.estimators.folds import FOLDS, assign_folds
+from banditlab.estimators.reward_models import coarsener
 from banditlab.logs import Log
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 
 MOST_ACTIONS = 200
 MOST_FIT_CELLS = 1_000_000  # rows x actions, which is what boosting's time grows with
 MOST_TESTED_ACTIONS = 5
+MOST_ROUNDS = 60
 FORESEEN = 0.97  # of the logged actions, by a held-out model
-FEWEST_CHOICES = (
-    1.25  # the mean of 1 / propensity: 1 for a fixed rule, and 2 or more if it explores
-)
+# The mean of 1 / propensity, which is 1 for a fixed rule and 2 or more if the logger explores.
+FEWEST_CHOICES = 1.25
 
 
 def with_estimated_propensities(log: Log, seed: int) -> Log:
@@ -46,17 +47,20 @@ def with_estimated_propensities(log: Log, seed: int) -> Log:
     counts, trains = counts / counts.mean(), fold != np.arange(FOLDS)[:, None]
     if not trains.any(axis=1).all():
         raise InputError("Propensities cannot be estimated from the rows of a single user.")
-    models = [_fit(contexts[own], taken[own], counts[own], seed) for own in trains]
+    coarsen = coarsener(contexts)
+    weights = None if log.row_weight is None else counts
+    models = _fit([contexts, coarsen(contexts)], taken, weights, trains, seed)
     occurs = np.zeros(actions, bool)
     for chunk in chunks(len(log)):
         occurs[log.action.codes[chunk]] = True
 
     def evidence(numbers: Ints) -> tuple[Floats, Bools]:
         inputs, logs = features.contexts(numbers), np.zeros((len(numbers), actions, 2))
+        views = inputs, coarsen(inputs)
         for held_out, pair in enumerate(models):
             if len(own := np.flatnonzero(folds[numbers] == held_out)):
-                for index, model in enumerate(pair):
-                    logs[own[:, None], model.classes_, index] = model.predict_proba(inputs[own])
+                for index, (model, view) in enumerate(zip(pair, views, strict=True)):
+                    logs[own[:, None], model.classes_, index] = model.predict_proba(view[own])
         on_offer = True if log.eligible is None else log.eligible[numbers].toarray()
         # An action that a fold never saw is still given the chance of about one row.
         return np.log(logs + 1 / len(rows)), np.broadcast_to(occurs & on_offer, logs.shape[:2])
@@ -68,8 +72,9 @@ def with_estimated_propensities(log: Log, seed: int) -> Log:
     fitted = _normalised(np.einsum("nkm,nm->nk", logs, blends[fold]), allowed)
     _refuse_no_exploration(fitted, taken)
     _refuse_overlooked(log.context.iloc[rows], np.eye(actions)[taken] - np.exp(fitted), log)
-    probabilities = allocate((len(log), actions))
-    for chunk in chunks(len(log), 2 * actions + features.problem.features):
+    is_whole = len(rows) == len(log)
+    probabilities = np.exp(fitted) if is_whole else allocate((len(log), actions))
+    for chunk in () if is_whole else chunks(len(log), 2 * actions + features.problem.features):
         logs, allowed = evidence(np.arange(chunk.start, chunk.stop))
         scores = np.einsum("nkm,nm->nk", logs, blends[folds[chunk]])
         probabilities[chunk] = np.exp(_normalised(scores, allowed))
@@ -98,25 +103,46 @@ def _refuse_overlooked(contexts: pd.DataFrame, residuals: Floats, log: Log) -> N
         )
 
 
-def _fit(contexts: Floats, actions: Ints, counts: Floats, seed: int) -> list[Any]:
+def _fit(
+    views: list[Floats], taken: Ints, weights: Floats | None, trains: Bools, seed: int
+) -> list[list[Any]]:
+    """For each fold, a logistic regression on the first view and boosting on the second."""
     from sklearn.dummy import DummyClassifier
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    if len(np.unique(actions)) < 2 or not contexts.shape[1]:
-        return [DummyClassifier().fit(contexts, actions, counts)] * 2
-    boosting = HistGradientBoostingClassifier(
-        max_iter=60,
-        learning_rate=0.15,
-        max_leaf_nodes=int(np.clip(len(actions) // 500, 3, 31)),
-        min_samples_leaf=40,
-        l2_regularization=10.0,
-        early_stopping=False,
-        random_state=seed % 2**32,
-    )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return [model.fit(contexts, actions, counts) for model in (LogisticRegression(), boosting)]
+    models, rounds = [], None
+    for own in trains:
+        boosting = HistGradientBoostingClassifier(
+            max_iter=rounds or MOST_ROUNDS,
+            learning_rate=0.15,
+            max_leaf_nodes=int(np.clip(own.sum() // 500, 3, 31)),
+            min_samples_leaf=40,
+            l2_regularization=10.0,
+            early_stopping=False,
+            random_state=seed % 2**32,
+        )
+        is_trivial = len(np.unique(taken[own])) < 2 or not views[0].shape[1]
+        pair = [DummyClassifier()] * 2 if is_trivial else [LogisticRegression(), boosting]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            for model, view in zip(pair, views, strict=True):
+                model.fit(view[own], taken[own], None if weights is None else weights[own])
+        models.append(pair)
+        if rounds is None and not is_trivial:
+            counts = np.ones(len(taken)) if weights is None else weights
+            rounds = _useful_rounds(boosting, views[1][~own], taken[~own], counts[~own])
+    return models
+
+
+def _useful_rounds(boosting: Any, inputs: Floats, taken: Ints, counts: Floats) -> int:
+    """Rounds for the other folds: somewhat more than served this one's held-out rows best."""
+    if not len(taken):
+        return MOST_ROUNDS
+    marks = (taken[:, None] == boosting.classes_) * counts[:, None]
+    stages = boosting.staged_predict_proba(inputs)
+    best = 1 + int(np.argmax([np.vdot(marks, np.log(stage + 1e-9)) for stage in stages]))
+    return min(best + best // 2 + 3, MOST_ROUNDS)
 
 
 def _normalised(scores: Floats, allowed: Bools) -> Floats:

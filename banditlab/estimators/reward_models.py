@@ -24,6 +24,7 @@ SCIKIT_LEARN_MODELS = {
 }
 FEWEST_FIT_ROWS = 10  # of an action, below which it is given the mean reward
 MOST_CLASSES = 20
+BINS = 255
 
 
 class RewardModel(Protocol):
@@ -133,6 +134,24 @@ def seeded_copy(estimator: Any, seed: int) -> Any:
     return model.set_params(**dict.fromkeys(unset, seed % 2**32))
 
 
+def coarsener(inputs: Floats) -> Callable[[Floats], Floats]:
+    """A function that leaves each column no more values than gradient boosting has bins.
+
+    Given weights, scikit-learn takes a tenth of a second to bin a column that has more.
+    """
+    shares = np.linspace(0, 1, BINS + 1)[1:-1]
+    fine = [index for index, column in enumerate(inputs.T) if len(pd.unique(column)) > BINS]
+    edges = {index: np.quantile(inputs[:, index], shares) for index in fine}
+
+    def coarsen(rows: Floats) -> Floats:
+        coarse = rows.copy()
+        for index, own in edges.items():
+            coarse[:, index] = own.searchsorted(rows[:, index])
+        return coarse
+
+    return coarsen
+
+
 def fit_copy(
     estimator: Any, inputs: Floats, rewards: Floats, seed: int, **extra: Floats
 ) -> Callable[[Floats], Any]:
@@ -141,15 +160,16 @@ def fit_copy(
     name = type(estimator).__name__
     try:
         model = seeded_copy(estimator, seed)
+        coarsen = coarsener(inputs) if extra and name.startswith("HistGradient") else np.asarray
         if not is_classifier(model):
-            model.fit(inputs, rewards, **extra)
-            return lambda rows: np.ravel(model.predict(rows))
+            model.fit(coarsen(inputs), rewards, **extra)
+            return lambda rows: np.ravel(model.predict(coarsen(rows)))
         levels, classes = np.unique(rewards, return_inverse=True)
         if len(levels) == 1:
             return lambda rows: levels[0]
         if len(levels) <= MOST_CLASSES and hasattr(model, "predict_proba"):
-            model.fit(inputs, classes, **extra)
-            return lambda rows: model.predict_proba(rows) @ levels
+            model.fit(coarsen(inputs), classes, **extra)
+            return lambda rows: model.predict_proba(coarsen(rows)) @ levels
     except (TypeError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
         raise InputError(f"reward_model {name} could not be fitted: {reason}") from error

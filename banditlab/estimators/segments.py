@@ -84,6 +84,8 @@ class Segments:
 def _part(terms: Terms, rows: Ints) -> Terms:
     """Rewards that do not vary, as with no sale, say nothing of their scale; the whole log does."""
     part = terms.take(rows)
+    if part.users is not None:  # so that sums by user cost no more than the segment's rows
+        part = replace(part, users=pd.factorize(part.users)[0])
     if part.reward_range is None and np.ptp(part.extremes(lambda t: t.reward)) == 0:
         low, high = terms.extremes(lambda t: t.reward)
         return replace(part, reward_range=(low, high)) if low < high else part

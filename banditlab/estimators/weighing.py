@@ -126,7 +126,7 @@ class Weigher:
         floor, top = self.propensity_range
         has_gaps = log.logging_probabilities is not None or absent is not None or top >= CERTAIN
         by_entry = has_gaps or log.eligible is not None or not self.model.is_linear
-        width = candidate.width if by_entry or not candidate.is_shared else 1
+        width = candidate.width if by_entry else candidate.cells
         has_model, is_first = not isinstance(self.model, NoModel), not self._predictions
         weight, direct = allocate(size), allocate(size)
         predicted = allocate(size) if is_first else self._predictions[0]

@@ -10,8 +10,9 @@ SLOTS = 3
 LEVELS = {"country": 40, "device": 5, "page": 3_000}
 
 
-def _policy(rng, rows, actions):
-    scores = rng.random((rows, actions)) + 0.2
+def _policy(rng, context, actions):
+    scores = rng.random((len(context), actions)) + 0.2
+    scores[:, ::2] += context[:, -1:] > 0
     scores /= scores.sum(axis=1, keepdims=True)
     return scores
 
@@ -36,7 +37,7 @@ class Shape:
             log.action, log.target = rng.integers(self.actions, size=(2, rows))
             log.propensity = np.full(rows, 1 / self.actions)
         else:
-            log.logging, log.target = (_policy(rng, rows, self.actions) for _ in range(2))
+            log.logging, log.target = (_policy(rng, context, self.actions) for _ in range(2))
             log.action = (log.logging.cumsum(axis=1)[:, :-1] < rng.random((rows, 1))).sum(axis=1)
             log.propensity = log.logging[np.arange(rows), log.action]
             log.predictions = appeal + 0.2 * np.tanh(context[:, :1])

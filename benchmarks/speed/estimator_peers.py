@@ -5,7 +5,7 @@ Where we fit our default model on five folds, obp fits scikit-learn's ridge on t
 
 import numpy as np
 
-from .decisions import SLOTS, Shape, prices, slots
+from .decisions import KINDS, SLOTS, Shape, prices, slots
 
 FOLDS = {"n_folds": 3, "random_state": 0}
 RESAMPLES = 100  # obp's default, against our 2,000
@@ -37,15 +37,15 @@ def given(names, settings, rows, _folder):
 
     log = Shape(features=1).draw(rows)
     estimators = [getattr(ope, name)(**settings) for name in names]
-    feedback, extra = _feedback(log), {}
-    peer = ope.OffPolicyEvaluation
+    feedback, peer = _feedback(log), ope.OffPolicyEvaluation
     if names[0].startswith("MultiLoggers"):
         peer, feedback["pscore_avg"] = ope.MultiLoggersOffPolicyEvaluation, log.propensity
-    if "Marginalized" in names[0]:
-        extra = {"action_embed": log.kinds[log.action], "pi_b": log.logging[:, :, None]}
-        extra["p_e_a"] = np.eye(log.kinds.max() + 1)[log.kinds[:, 0], :, None]
     target, predictions = log.target[:, :, None], log.predictions[:, :, None]
-    return lambda: peer(feedback, estimators).estimate_policy_values(target, predictions, **extra)
+    if "Marginalized" in names[0]:  # obp's usual entry fails on a known embedding
+        kinds = np.eye(KINDS)[log.kinds[:, 0], :, None]
+        columns = log.reward, log.action, log.kinds[log.action], log.logging[:, :, None], target
+        return lambda: estimators[0].estimate_policy_value(*columns, p_e_a=kinds)
+    return lambda: peer(feedback, estimators).estimate_policy_values(target, predictions)
 
 
 def mrdr(rows, _folder):

@@ -299,3 +299,18 @@ def test_the_estimate_leans_on_a_model_that_agrees_and_ignores_one_that_does_not
     right, wrong, snips = np.sqrt(np.mean(np.square(errors), axis=0))
     assert right < 0.6 * snips
     assert wrong == pytest.approx(snips, rel=0.05)
+
+
+def test_the_estimate_does_not_lean_on_a_model_that_light_rows_show_to_be_off():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(40):
+        chance = np.repeat([0.02, 0.9], 200)
+        action = (rng.random(400) < chance).astype(int)
+        log = bl.Log(
+            action=action,
+            reward=rng.normal(size=400),
+            propensity=np.where(action, chance, 1 - chance),
+        )
+        result = bl.evaluate(log, {1: 1}, reward_model=np.full((400, 2), 0.7))
+        errors.append(result.value - result.estimates.loc["snips", "value"])
+    assert abs(np.mean(errors)) < 0.05

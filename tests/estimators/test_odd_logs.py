@@ -126,3 +126,47 @@ def test_numbers_that_would_overflow_are_named(role, value):
 def test_the_reward_model_allows_for_row_weights(model):
     log = bl.read_log(subsampled().assign(propensity=1 / 3))
     assert bl.estimate(log, {"mug": 1}, reward_model=model)["dm"] == pytest.approx(0.2, abs=0.03)
+
+
+@pytest.mark.parametrize("propensity", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("offset", [0, 7])
+def test_weights_that_are_all_equal_and_wrong_leave_the_logged_mean(propensity, offset):
+    table = shop().assign(propensity=propensity, reward=lambda t: t["reward"] + offset)
+    result = bl.evaluate(bl.read_log(table), "uniform", reward_model=np.zeros((3000, 3)))
+    assert result.value == pytest.approx(table["reward"].mean())
+    assert "weights average" in result.leader.blocked_by
+
+
+def test_a_log_that_missed_all_of_its_heavy_rows_is_not_drawn_toward_zero():
+    rng = np.random.default_rng(0)
+    log = bl.Log(
+        action=np.zeros(100, int),
+        reward=rng.normal(5, 1, 100),
+        logging_probabilities=np.tile([0.999, 0.001], (100, 1)),
+    )
+    for target in ({0: 0.1, 1: 0.9}, {1: 1}):
+        result = bl.evaluate(log, target, reward_model=np.full((100, 2), 1e4))
+        assert result.value == pytest.approx(log.reward.mean())
+
+
+@pytest.mark.parametrize("policy", [bl.policies.UCB1(), bl.policies.BetaThompson()])
+def test_a_learner_that_ignores_the_context_needs_none(policy):
+    rng = np.random.default_rng(0)
+    action = rng.integers(2, size=1000)
+    log = bl.Log(
+        action=action, reward=rng.random(1000) < 0.2 + 0.5 * action, propensity=[0.5] * 1000
+    )
+    result = bl.evaluate(log, policy)
+    assert result.verdict == "better"
+    assert result.value == pytest.approx(0.7, abs=0.07)
+
+
+def test_a_learner_is_taught_the_events_that_weighted_rows_stand_for():
+    rng = np.random.default_rng(0)
+    action = rng.integers(2, size=20_000)
+    reward = rng.random(20_000) < 0.1 + 0.2 * action
+    # The worse action's misses are thinned, so that its rows look the better.
+    weight = np.where((action == 0) & ~reward, 20, 1)
+    log = bl.Log(action=action, reward=reward, propensity=[0.5] * 20_000, row_weight=weight)
+    result = bl.evaluate(log.take(rng.random(20_000) < 1 / weight), bl.policies.UCB1())
+    assert result.value == pytest.approx(0.3, abs=0.04)

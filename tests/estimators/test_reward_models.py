@@ -10,7 +10,7 @@ import banditlab as bl
 from banditlab.estimators import penalised
 from banditlab.estimators.chances import Certain, Dense, Sparse
 from banditlab.estimators.folds import CROSS_FITTING, assign_folds
-from banditlab.estimators.reward_models import make_reward_model
+from banditlab.estimators.reward_models import coarsener, make_reward_model
 from made_up import shop
 
 
@@ -117,6 +117,11 @@ def test_every_form_of_probabilities_gives_the_plain_sums(model):
         assert of_logged == pytest.approx(plain[np.arange(200), logged])
         assert (largest, *totals) == pytest.approx((plain.max(), *plain.sum(axis=0)))
         assert chances.expect(table) == pytest.approx((plain * table).sum(axis=1))
+        groups = np.array([1, 0, 1])
+        alike = groups == groups[logged, None]
+        assert chances.on_groups(groups, groups[logged]) == pytest.approx(
+            (plain * alike).sum(axis=1)
+        )
         assert expect(chances) == pytest.approx((plain * table).sum(axis=1))
 
 
@@ -149,3 +154,10 @@ def test_ten_thousand_actions_need_no_rows_by_actions_array(target):
 def test_a_log_of_one_user_still_gets_a_model():
     log = bl.read_log(shop().assign(user_id="only"), context=["age"])
     assert bl.estimate(log, "best")["dm"] == pytest.approx(0.6, abs=0.1)
+
+
+def test_coarsening_keeps_the_order_of_values_and_columns_that_have_few():
+    rng = np.random.default_rng(0)
+    inputs = np.c_[np.sort(rng.lognormal(size=2550)), np.arange(2550) > 0]
+    coarse = coarsener(inputs)(inputs)
+    assert (coarse == np.c_[np.arange(2550) // 10, inputs[:, 1]]).all()

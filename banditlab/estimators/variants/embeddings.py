@@ -12,15 +12,15 @@ from banditlab.core.errors import InputError, listed, suggestion
 from banditlab.core.features import Encoder
 from banditlab.core.settings import Count
 from banditlab.estimators.base import Estimator
-from banditlab.estimators.candidates import uniform
+from banditlab.estimators.candidates import Candidate, uniform
 from banditlab.estimators.chances import Chances, Dense, Sparse
 from banditlab.estimators.classic import DR, IPS, SNIPS
 from banditlab.estimators.terms import Terms
 from banditlab.estimators.weighing import Weighed
 from banditlab.logs import Log
 
-# For some rows, each action's chance of giving the embedding that the row shows.
-Likelihood = Callable[[slice], Floats]
+# For some rows, a policy's chance of giving the embedding that the row shows.
+Likelihood = Callable[[slice, Chances], Floats]
 MOST_TABLE_CELLS = 20_000_000
 ROUNDING = 0.005
 
@@ -37,15 +37,17 @@ class _Marginal(Estimator):
 
     def terms_of(self, weighed: Weighed) -> Terms:
         log, weight = weighed.log, allocate(len(weighed.log))
-        likelihood, logger = self._likelihood(weighed), self._logger(weighed)
-        for rows in chunks(len(log), len(log.actions)):
-            table = likelihood(rows)
-            weight[rows] = weighed.candidate.chances(rows).expect(table) / logger(rows).expect(
-                table
-            )
+        (likelihood, width), policies = (
+            self._likelihood(weighed),
+            (weighed.candidate, self._logger(weighed)),
+        )
+        for rows in chunks(len(log), max(width, *(p.cells for p in policies))):
+            target, logger = (likelihood(rows, policy.chances(rows)) for policy in policies)
+            weight[rows] = target / logger
         return replace(weighed.terms, weight=weight)
 
-    def _likelihood(self, weighed: Weighed) -> Likelihood:
+    def _likelihood(self, weighed: Weighed) -> tuple[Likelihood, int]:
+        """With the cells a row of working memory that it needs."""
         log = weighed.log
         features = pd.DataFrame() if log.action_features is None else log.action_features
         names = list(self.embedding or features.columns)
@@ -56,7 +58,7 @@ class _Marginal(Estimator):
             )
         if all(name in features for name in names):
             groups = self._groups(features[names], weighed.weigher.seed)
-            return lambda rows: (groups[log.action.codes[rows], None] == groups).astype(float)
+            return lambda rows, policy: policy.on_groups(groups, groups[log.action.codes[rows]]), 1
         for name in names:
             if self.clusters or log.other.find(name) is None:
                 known = [*features.columns, *([] if self.clusters else log.other.names)]
@@ -70,7 +72,11 @@ class _Marginal(Estimator):
                 f"({listed(log.actions[weighed.never_logged])}). Give action_features=FILE."
             )
         parts = [_frequencies(log, name) for name in names]
-        return lambda rows: reduce(np.multiply, [table[codes[rows]] for table, codes in parts])
+
+        def likelihood(rows: slice, policy: Chances) -> Floats:
+            return policy.expect(reduce(np.multiply, [table[own[rows]] for table, own in parts]))
+
+        return likelihood, len(log.actions)
 
     def _groups(self, features: pd.DataFrame, seed: int) -> Ints:
         by_value = features.groupby(list(features.columns), dropna=False, observed=True)
@@ -86,12 +92,12 @@ class _Marginal(Estimator):
             )
         return by_value.ngroup().to_numpy()
 
-    def _logger(self, weighed: Weighed) -> Callable[[slice], Chances]:
+    def _logger(self, weighed: Weighed) -> Candidate:
         log, actions = weighed.log, len(weighed.log.actions)
         if (matrix := log.logging_probabilities) is None:
             offered = actions if log.eligible is None else np.diff(log.eligible.indptr)
             if np.abs(weighed.terms.propensity * offered - 1).max() <= ROUNDING:
-                return uniform(log, actions).chances
+                return uniform(log, actions)
             raise InputError(
                 f"{self.name} needs the logger's probability of every action, unless it was "
                 "uniform. Add logging_<action> columns, or use estimate_propensity=true."
@@ -103,7 +109,7 @@ class _Marginal(Estimator):
             cells = part.tocoo()
             return Sparse(part.shape[0], actions, (cells.row.astype(int), cells.col, cells.data))
 
-        return chances
+        return Candidate(chances, matrix.size // len(log))
 
 
 def _frequencies(log: Log, name: str) -> tuple[Floats, Ints]:
