@@ -13,22 +13,28 @@ import tempfile
 import time
 from pathlib import Path
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+PART = 250_000
+
+
+def draw(rng, rows):
+    """The target's true value is 0.15, and the logger's 0.105."""
+    context, action = rng.random((10, rows), np.float32), rng.integers(10, size=rows)
+    wanted = (10 * context[0]).astype(int).clip(max=9)
+    reward = rng.random(rows) < 0.2 * context[1] + 0.05 * (action == wanted)
+    columns = {f"x{index}": column for index, column in enumerate(context)}
+    columns |= {"action": action, "target_action": wanted, "reward": reward.astype(int)}
+    return pa.table(columns | {"propensity": np.full(rows, 0.1)})
 
 
 def write_log(path, rows):
-    """The target's true value is 0.15, and the logger's 0.105."""
-    features = ", ".join(f"random()::FLOAT AS x{index}" for index in range(10))
-    duckdb.sql("SET preserve_insertion_order = false")
-    duckdb.sql(f"""
-        WITH drawn AS (
-            SELECT {features}, floor(10 * random())::INT AS action, random() AS luck
-            FROM range({rows})
-        ), chosen AS (SELECT *, least(floor(10 * x0), 9)::INT AS target_action FROM drawn)
-        SELECT * EXCLUDE luck, 0.1::DOUBLE AS propensity,
-               (luck < 0.2 * x1 + 0.05 * (action = target_action)::INT)::INT AS reward
-        FROM chosen
-    """).write_parquet(str(path))
+    rng = np.random.default_rng(0)
+    with pa.parquet.ParquetWriter(path, draw(rng, 1).schema) as writer:
+        for start in range(0, rows, PART):
+            writer.write_table(draw(rng, min(PART, rows - start)))
 
 
 def measure(rows):

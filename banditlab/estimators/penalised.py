@@ -25,7 +25,7 @@ class Sample:
         actions: Ints,
     ) -> None:
         self._sees, counts = training.sees, training.counts(rows)
-        self._sizes = self._sees @ np.bincount(fold, counts, FOLDS)
+        self._sizes = self._sees @ np.bincount(fold, counts, FOLDS).astype(float)
         totals = self._sees @ np.bincount(fold, counts * rewards, FOLDS)
         self._means = totals / self._sizes.clip(1e-300)
         shape = FOLDS, int(actions.max()) + 1
@@ -52,10 +52,8 @@ class Sample:
 
     def fit_own(self, slopes: int, actions: int) -> Floats:
         """Folds x actions x inputs, for the leading inputs."""
-        found, logged = (
-            np.zeros((FOLDS, actions, 1 + slopes)),
-            self._counts.any(axis=0).nonzero()[0],
-        )
+        found = np.zeros((FOLDS, actions, 1 + slopes))
+        logged = np.flatnonzero(self._counts.any(axis=0))
         found[:, logged] = self._fit(self._table[: FOLDS + 1 + slopes], self._counts, logged)
         found[..., 0] *= CONSTANT
         return found
@@ -127,4 +125,5 @@ def _likeliest_penalties(grams: Floats, squares: Floats, sizes: Floats) -> Float
         explained += owners @ taken
         complexity += owners @ logs
     unexplained = np.maximum(squares[:, None] - explained, 1e-12 * squares[:, None] + 1e-300)
-    return PENALTIES[(sizes[:, None] * np.log(unexplained) + complexity).argmin(axis=1)]
+    deviance = sizes[:, None] * np.log(unexplained) + complexity
+    return np.asarray(PENALTIES[deviance.argmin(axis=1)])

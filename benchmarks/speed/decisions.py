@@ -65,9 +65,9 @@ class Shape:
 
 
 def write_csv(table, path):
-    import duckdb
+    import pyarrow.csv
 
-    duckdb.from_df(table).write_csv(str(path))  # ten times as fast as pandas
+    pyarrow.csv.write_csv(pyarrow.table(table), path)  # ten times as fast as pandas
 
 
 def slots(rows):
