@@ -29,6 +29,7 @@ class Job:
     peers: Mapping[str, Setup] = field(default_factory=dict)
     write: Callable[[int, Path], None] | None = None  # makes the files that every side reads
     small: int | None = None
+    patience: float = 2.0  # a peer that takes more seconds is not given ten times as much
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -13,7 +13,6 @@ from .jobs import Reported, jobs_of
 
 ENOUGH_SECONDS = 0.5  # a quicker call is repeated, and its best time counts
 MOST_REPEATS = 5
-PEER_PATIENCE = 2.0  # a peer that takes longer is not given ten times as much
 
 
 def peak_megabytes():
@@ -44,7 +43,7 @@ def main(area, name, side, folder, *sizes):
     for size in sizes:
         figures = measure(setup(job.sizes[size], folders[size]))
         print("\n" + json.dumps({"size": size, **figures}), flush=True)
-        if side != "python" and figures["seconds"] > PEER_PATIENCE:
+        if side != "python" and figures["seconds"] > job.patience:
             break
 
 
