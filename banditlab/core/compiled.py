@@ -103,42 +103,57 @@ def method(name: str, default: Callable[..., Any] | None = None) -> Callable[...
     return call
 
 
-def is_compiled(value: object) -> bool:
-    """Whether `value` is made only of numbers, arrays and tuples whose methods are compiled."""
-    if not isinstance(value, tuple):
-        return isinstance(value, int | float | np.ndarray | np.generic)
-    return _has_compiled_methods(type(value)) and all(map(is_compiled, value))
+Layout = tuple[Any, ...]  # a value's class, then its parts' layouts or its type of array
 
 
-@cache
-def _has_compiled_methods(owner: type) -> bool:
-    methods = [getattr(owner, name, None) for name in _METHODS]
+def _layout(value: Any) -> Layout:
+    """Numba's own `typeof` takes a millisecond."""
+    if isinstance(value, np.ndarray):
+        return np.ndarray, value.dtype.char, value.ndim, value.flags.c_contiguous
+    return (type(value), *map(_layout, value)) if isinstance(value, tuple) else (type(value),)
+
+
+def _classes(layout: Layout) -> set[type]:
+    kind, *parts = layout
+    return {kind} if kind is np.ndarray else {kind}.union(*map(_classes, parts))
+
+
+def _compiles(kind: type) -> bool:
+    if not issubclass(kind, tuple):
+        return issubclass(kind, int | float | np.ndarray | np.generic)
+    methods = [getattr(kind, name, None) for name in _METHODS]
     return all(is_jitted(function) for function in methods if callable(function))
 
 
-def specialised(loop: F, state: object) -> F:
-    """`loop` in the fastest form that can run on `state`: from disk, freshly compiled, or plain."""
-    if not is_compiled(state):
-        return loop
-    return cast(F, _compiled_loop(loop, _layout(state)))
+@cache
+def _all_compile(layout: Layout) -> bool:
+    return all(map(_compiles, _classes(layout)))
 
 
-def _layout(value: Any) -> tuple[Any, ...]:
-    """The classes and array types within a value. Numba's own `typeof` takes a millisecond."""
-    if isinstance(value, np.ndarray):
-        return np.ndarray, value.dtype.char, value.ndim, value.flags.c_contiguous
-    return type(value), *(map(_layout, value) if isinstance(value, tuple) else ())
+def is_compiled(value: object) -> bool:
+    """Whether `value` is made only of numbers, arrays and tuples whose methods are compiled."""
+    return _all_compile(_layout(value))
 
 
-def _is_built_in(layout: tuple[Any, ...]) -> bool:
-    kind, *parts = layout
-    if not issubclass(kind, tuple):
-        return True
-    ours = kind is tuple or kind.__module__.startswith("banditlab.")
-    return ours and all(map(_is_built_in, parts))
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("banditlab", "builtins", "numpy")
+
+
+class Loops:
+    """Gives a loop in the fastest form that can run on a state: from disk, fresh, or plain."""
+
+    def __init__(self, state: object) -> None:
+        self._layout = _layout(state)
+
+    def __call__(self, loop: F, *variant: object) -> F:
+        """`variant` tells apart the calls whose other arguments differ in type."""
+        return cast(F, _specialised(loop, self._layout, variant))
 
 
 @cache
-def _compiled_loop(loop: Callable[..., Any], layout: tuple[Any, ...]) -> Any:
+def _specialised(loop: Callable[..., Any], layout: Layout, variant: object) -> Any:
+    if not _all_compile(layout):
+        return loop
     # Edits to a user's file are invisible to the cache, so their code never goes to disk.
-    return cached_kernel(loop, repr(layout)) if _is_built_in(layout) else kernel(loop)
+    is_ours = all(map(is_built_in, _classes(layout)))
+    return cached_kernel(loop, repr((layout, variant))) if is_ours else kernel(loop)

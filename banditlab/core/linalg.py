@@ -1,7 +1,9 @@
 """Small dense linear algebra for kernels.
 
-Vectors are padded with zeros to a multiple of four. A symmetric matrix is a flat run of 4 x 4
-tiles on and above the diagonal, row by row, which halves the memory that a round touches.
+Vectors are padded with zeros to a multiple of four, and matrices are flat runs of 4 x 4 tiles.
+A symmetric matrix keeps the tiles on and below its diagonal, row by row, which halves the memory
+that a round touches. A panel holds a vector for each action: the first four actions' vectors side
+by side from top to bottom, then the next four's.
 """
 
 import math
@@ -13,21 +15,26 @@ from banditlab.core.arrays import Floats
 from banditlab.core.compiled import inlined, kernel
 from banditlab.core.lanes import (
     LANES,
-    larger,
+    TILE,
+    across,
+    column_sums,
+    in_one_lane,
     load,
-    multiply_add,
+    load_down,
+    load_over,
+    one_lane,
+    row_sums,
     spread,
     store,
     total,
-    totals,
-    with_lane,
 )
+from banditlab.core.steps import steps
 
-TILE = LANES * LANES
+GROUP = 2 * LANES  # actions that are worked on at once
 
 
-def padded(size: int) -> int:
-    return -(-size // LANES) * LANES
+def padded(size: int, multiple: int = LANES) -> int:
+    return -(-size // multiple) * multiple
 
 
 def aligned_zeros(*shape: int) -> Floats:
@@ -42,7 +49,7 @@ def tiled(matrix: Floats) -> Floats:
     """The flat tiles of a symmetric matrix."""
     side = padded(len(matrix)) // LANES
     square = np.pad(matrix, (0, side * LANES - len(matrix)))
-    return square.reshape(side, LANES, side, LANES).swapaxes(1, 2)[np.triu_indices(side)].ravel()
+    return square.reshape(side, LANES, side, LANES).swapaxes(1, 2)[np.tril_indices(side)].ravel()
 
 
 @lru_cache(maxsize=4)
@@ -50,153 +57,141 @@ def tiled_identity(size: int) -> Floats:
     return tiled(np.eye(size))
 
 
-@inlined
-def dot(left: Floats, right: Floats) -> float:
-    products = spread(0.0)
-    for i in range(0, len(left), LANES):
-        products = multiply_add(load(left, i), load(right, i), products)
-    return float(total(products))
+def per_action(rows: int, actions: int) -> Floats:
+    """Rows with a zero for each action, padded to whole groups with NaN, which is never best."""
+    values = aligned_zeros(rows, padded(actions, GROUP))
+    values[:, actions:] = np.nan
+    return values
 
 
-@inlined
-def combine_rows(matrix: Floats, weights: Floats, out: Floats) -> None:
-    """out = weights @ matrix."""
-    rows, columns = matrix.shape
-    # Three sums at a time keep the multipliers busy while each waits for its last addition.
-    wide = columns - columns % (3 * LANES)
-    for column in range(0, wide, 3 * LANES):
-        first = second = third = spread(0.0)
-        for row in range(rows):
-            weight, at = spread(weights[np.uintp(row)]), row * columns + column
-            first = multiply_add(weight, load(matrix, at), first)
-            second = multiply_add(weight, load(matrix, at + LANES), second)
-            third = multiply_add(weight, load(matrix, at + 2 * LANES), third)
-        store(out, column, first)
-        store(out, column + LANES, second)
-        store(out, column + 2 * LANES, third)
-    for column in range(wide, columns, LANES):
-        first = spread(0.0)
-        for row in range(rows):
-            weight = spread(weights[np.uintp(row)])
-            first = multiply_add(weight, load(matrix, row * columns + column), first)
-        store(out, column, first)
-
-
-@inlined
-def _spread_four(vector: Floats, start: int) -> tuple[object, object, object, object]:
-    return (
-        spread(vector[np.uintp(start)]),
-        spread(vector[np.uintp(start + 1)]),
-        spread(vector[np.uintp(start + 2)]),
-        spread(vector[np.uintp(start + 3)]),
-    )
-
-
-@inlined
-def _add_tile_rows(tiles: Floats, at: int, weights: tuple[object, ...], addend: object) -> object:
-    addend = multiply_add(weights[0], load(tiles, at), addend)
-    addend = multiply_add(weights[1], load(tiles, at + LANES), addend)
-    addend = multiply_add(weights[2], load(tiles, at + 2 * LANES), addend)
-    return multiply_add(weights[3], load(tiles, at + 3 * LANES), addend)
-
-
-@inlined
-def quadratic_form(tiles: Floats, x: Floats) -> float:
-    """x' M x."""
-    zero = diagonal = above = spread(0.0)
-    at = 0
-    for i in range(0, len(x), LANES):
-        weights = _spread_four(x, i)
-        diagonal = multiply_add(_add_tile_rows(tiles, at, weights, zero), load(x, i), diagonal)
-        at += TILE
-        for j in range(i + LANES, len(x), LANES):
-            above = multiply_add(_add_tile_rows(tiles, at, weights, zero), load(x, j), above)
-            at += TILE
-    return float(total(multiply_add(spread(2.0), above, diagonal)))
-
-
-@inlined
-def multiply_symmetric(tiles: Floats, x: Floats, out: Floats) -> None:
-    """out = M x."""
-    zero = spread(0.0)
-    at = 0
-    for i in range(0, len(x), LANES):
-        weights = _spread_four(x, i)
-        own = _add_tile_rows(tiles, at, weights, load(out, i) if i else zero)
-        at += TILE
-        first = second = third = fourth = zero
-        for j in range(i + LANES, len(x), LANES):
-            part = load(x, j)
-            first = multiply_add(load(tiles, at), part, first)
-            second = multiply_add(load(tiles, at + LANES), part, second)
-            third = multiply_add(load(tiles, at + 2 * LANES), part, third)
-            fourth = multiply_add(load(tiles, at + 3 * LANES), part, fourth)
-            store(out, j, _add_tile_rows(tiles, at, weights, load(out, j) if i else zero))
-            at += TILE
-        store(out, i, multiply_add(spread(1.0), totals(first, second, third, fourth), own))
-
-
-@inlined
-def subtract_outer(tiles: Floats, vector: Floats, scale: float) -> None:
-    """M -= scale * vector vector'."""
-    zero, factor = spread(0.0), spread(-scale)
-    at = 0
-    for i in range(0, len(vector), LANES):
-        weights = _spread_four(vector, i)
-        # Scaling last keeps a diagonal tile symmetric to the bit, so that errors cannot feed back.
-        part = load(vector, i)
-        for weight in weights:
-            product = multiply_add(weight, part, zero)
-            store(tiles, at, multiply_add(factor, product, load(tiles, at)))
-            at += LANES
-        for j in range(i + LANES, len(vector), LANES):
-            part = multiply_add(factor, load(vector, j), zero)
-            store(tiles, at, multiply_add(weights[0], part, load(tiles, at)))
-            store(tiles, at + 4, multiply_add(weights[1], part, load(tiles, at + 4)))
-            store(tiles, at + 8, multiply_add(weights[2], part, load(tiles, at + 8)))
-            store(tiles, at + 12, multiply_add(weights[3], part, load(tiles, at + 12)))
-            at += TILE
+def empty_panels(count: int, actions: int, size: int) -> Floats:
+    """In each, cell i of an action's vector is at [action // 4, i, action % 4]."""
+    groups = per_action(1, actions).reshape(-1, 1, LANES)
+    panels = aligned_zeros(count, len(groups), padded(size), LANES)
+    panels[:] = groups
+    return panels
 
 
 @inlined
 def copy_in(source: Floats, out: Floats) -> None:
     """Copy over the front of `out` in whole vectors: reading one back from single cells stalls."""
-    whole = len(source) - len(source) % LANES
-    for i in range(0, whole, LANES):
-        store(out, i, load(source, i))
+    whole = len(source) & -LANES
+    for i in steps(0, whole, LANES):
+        store(out, i, load(source, i, LANES))
     if whole < len(source):
-        rest = load(out, whole)
-        for i in range(whole, len(source)):
-            rest = with_lane(rest, i - whole, source[np.uintp(i)])
-        store(out, whole, rest)
+        store(out, whole, load_over(source, whole, len(source) - whole, load(out, whole, LANES)))
+
+
+@inlined
+def dot(left: Floats, right: Floats) -> float:
+    products = spread(0.0, LANES)
+    for i in steps(0, len(left), LANES):
+        products += load(left, i, LANES) * load(right, i, LANES)
+    return float(total(products))
+
+
+@inlined
+def dot_each(panel: Floats, x: Floats, out: Floats) -> None:
+    """Each action's vector times x."""
+    at, height = 0, LANES * len(x)
+    for action in steps(0, len(out), GROUP):
+        left = right = spread(0.0, TILE)
+        for i in steps(0, len(x), LANES):
+            part = load_down(x, i)
+            left += load(panel, at, TILE) * part
+            right += load(panel, at + height, TILE) * part
+            at += TILE
+        store(out, action, column_sums(left))
+        store(out, action + LANES, column_sums(right))
+        at += height
+
+
+@inlined
+def add_to_one(panel: Floats, action: int, scale: float, vector: Floats) -> None:
+    """Add a multiple of a vector to one action's."""
+    scales, at = across(in_one_lane(scale, action & LANES - 1)), (action & -LANES) * len(vector)
+    for i in steps(0, len(vector), LANES):
+        store(panel, at, load(panel, at, TILE) + scales * load_down(vector, i))
+        at += TILE
+
+
+@inlined
+def dot_one(panel: Floats, action: int, x: Floats) -> float:
+    """One action's vector times x."""
+    products, at = spread(0.0, TILE), (action & -LANES) * len(x)
+    for i in steps(0, len(x), LANES):
+        products += load(panel, at, TILE) * load_down(x, i)
+        at += TILE
+    return float(one_lane(column_sums(products), action & LANES - 1))
+
+
+@inlined
+def quadratic_form(tiles: Floats, x: Floats) -> float:
+    """x' M x."""
+    halves, at = spread(0.0, TILE), 0
+    for i in steps(0, len(x), LANES):
+        row = load(tiles, at + LANES * i, TILE) * across(0.5 * load(x, i, LANES))
+        for j in steps(0, i, LANES):
+            row += load(tiles, at + LANES * j, TILE) * across(load(x, j, LANES))
+        halves += row * load_down(x, i)
+        at += LANES * i + TILE
+    return 2 * float(total(halves))
+
+
+@inlined
+def multiply_symmetric(tiles: Floats, x: Floats, out: Floats) -> float:
+    """Write M x to `out`, and return x' M x."""
+    form, at = spread(0.0, LANES), 0
+    for i in steps(0, len(x), LANES):
+        part, row = load_down(x, i), spread(0.0, TILE)
+        for j in steps(0, i, LANES):
+            tile = load(tiles, at, TILE)
+            row += tile * across(load(x, j, LANES))
+            store(out, j, load(out, j, LANES) + column_sums(tile * part))
+            at += TILE
+        left, diagonal = row_sums(row), column_sums(load(tiles, at, TILE) * part)
+        store(out, i, left + diagonal)
+        form += (2.0 * left + diagonal) * load(x, i, LANES)
+        at += TILE
+    return float(total(form))
+
+
+@inlined
+def subtract_outer(tiles: Floats, vector: Floats, scale: float) -> None:
+    """M -= scale * vector vector'."""
+    at = 0
+    for i in steps(0, len(vector), LANES):
+        part = load_down(vector, i)
+        for j in steps(0, i, LANES):
+            store(tiles, at, load(tiles, at, TILE) - part * across(scale * load(vector, j, LANES)))
+            at += TILE
+        # Scaling last keeps a diagonal tile symmetric to the bit, so that errors cannot feed back.
+        store(tiles, at, load(tiles, at, TILE) - scale * (part * across(load(vector, i, LANES))))
+        at += TILE
 
 
 @kernel
-def split_last(tiles: Floats, size: int, part: Floats, sums: Floats) -> float:
-    """Find `part` and a bound b such that x' M x <= (part . x)^2 + b |x|^2. `sums` is scratch.
+def split_last(tiles: Floats, size: int, part: Floats) -> float:
+    """Find `part` and a bound b such that x' M x <= (part . x)^2 + b |x|^2.
 
-    `part` is the last column over the root of its diagonal cell, which leaves the Schur complement.
-    The bound is that matrix's largest absolute row sum.
+    `part` is the last row over the root of its diagonal cell, which leaves the Schur complement.
+    None of its n eigenvalues lies more than sqrt(n - 1) deviations above their mean.
     """
-    side, last = len(part) // LANES, size - 1
-    for i in range(len(part)):
-        row = i // LANES
-        at = (row * side - row * (row + 1) // 2 + side - 1) * TILE
-        part[i], sums[i] = tiles[at + i % LANES * LANES + last % LANES], 0.0
-    scale = 1 / math.sqrt(part[last]) if part[last] > 0 else 0.0
-    for i in range(len(part)):
-        part[i] *= scale
-    at, bound = 0, 0.0
-    for i in range(0, len(part), LANES):
-        for j in range(i, len(part), LANES):
-            columns = spread(0.0)
-            for row in range(i, i + LANES):
-                cells = multiply_add(spread(-part[row]), load(part, j), load(tiles, at))
-                cells = larger(cells, multiply_add(spread(-1.0), cells, spread(0.0)))
-                columns = multiply_add(spread(1.0), cells, columns)
-                sums[row] += total(cells) if j > i else 0.0
-                at += LANES
-            store(sums, j, multiply_add(spread(1.0), columns, load(sums, j)))
-    for i in range(len(part)):
-        bound = larger(bound, sums[i])
-    return bound
+    last = size - 1
+    at = len(tiles) - LANES * len(part) + LANES * (last % LANES)
+    corner = tiles[at + LANES * (len(part) - LANES) + last % LANES]
+    scale = 1 / math.sqrt(corner) if corner > 0 else 0.0
+    for i in steps(0, len(part), LANES):
+        store(part, i, scale * load(tiles, at + LANES * i, LANES))
+    squares, trace, at = spread(0.0, TILE), 0.0, 0
+    for i in steps(0, len(part), LANES):
+        for j in steps(0, i + 1, LANES):
+            rest = load(tiles, at, TILE) - load_down(part, i) * across(load(part, j, LANES))
+            squares += rest * rest * (2.0 if j < i else 1.0)
+            at += TILE
+        for k in steps(0, LANES, 1):
+            trace += tiles[at - TILE + (LANES + 1) * k] - part[i + k] * part[i + k]
+    if not last:
+        return 0.0
+    mean = trace / last
+    return float(mean + math.sqrt(abs(total(squares) / last - mean * mean) * (last - 1)))

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.arrays import Floats
+from banditlab.core.compiled import cached_kernel
 from banditlab.core.normals import normals
 from banditlab.core.settings import Count, Natural, NonNegative, Probability, SettingError
+from banditlab.core.steps import steps
 from banditlab.environments.base import Actions, Block, Features
 from banditlab.environments.synthetic import Noisy, Scorer, Synthetic
 
@@ -64,15 +66,23 @@ class Logistic(_Scored):
     offset: float = 0.0
 
     def pay(self, scored: Block, rng: Generator) -> Block:
-        means = scored.means  # the scores become chances in place, which is most of a fast round
-        means *= -self.signal
-        means -= self.offset
+        odds = scored.means  # the scores become chances in place, which is most of a fast round
+        odds *= -self.signal
+        odds -= self.offset
         with np.errstate(over="ignore"):
-            np.exp(means, out=means)
-        means += 1
-        np.reciprocal(means, out=means)
-        clicks = rng.random((len(means), 1)) < means
-        return replace(scored, rewards=clicks.astype(float))
+            np.exp(odds, out=odds)
+        clicks = np.empty_like(odds)
+        _click(odds, rng.random(len(odds)), clicks)
+        return replace(scored, rewards=clicks)
+
+
+@cached_kernel
+def _click(odds: Floats, uniforms: Floats, clicks: Floats) -> None:
+    """Turn the odds against a click into its chance, and see which actions would get one."""
+    for row in range(len(odds)):
+        for action in steps(0, odds.shape[1], 1):
+            odds[row, action] = chance = 1 / (1 + odds[row, action])
+            clicks[row, action] = uniforms[row] < chance
 
 
 @dataclass(frozen=True)

@@ -98,11 +98,13 @@ class Slates(Scenario):
         )
 
     def _conditionals(self, first: Floats, slates: Ints) -> Floats:
-        """Each item's probability in each slot, given the items above: ... x slots x items."""
-        shown = np.eye(self.items)[slates]
-        free = np.ones_like(shown) if self.repeats else 1 - (shown.cumsum(axis=-2) - shown)
-        chances = first[..., None, :] * free
-        return np.asarray(chances / chances.sum(axis=-1, keepdims=True))
+        """Each item's probability in each slot, given the items above: rows x slots x items."""
+        chances = first[:, None].repeat(self.slots, axis=1)
+        if not self.repeats:
+            for slot in range(1, self.slots):
+                chances[np.arange(len(slates)), slot:, slates[:, slot - 1]] = 0.0
+            chances /= chances.sum(axis=2, keepdims=True)
+        return chances
 
     def _joint(self, first: Floats, slates: Ints) -> Floats:
         """Each slate's probability in each context."""

@@ -37,8 +37,10 @@ class Synthetic(Environment):
         """The block with its rewards, and with their expectations in place of the scores."""
 
     def blocks(self, truth: Generator, rng: Generator, sizes: Iterable[int]) -> Iterator[Block]:
-        context_rng, reward_rng, user_rng, eligibility_rng = rng.spawn(4)
-        score, tastes, start = self.scorer(truth, context_rng), np.empty((0, 0)), 0
+        # Streams of their own leave the contexts and rewards the same with or without these two.
+        are_used = self.visits > 1 or self.availability < 1
+        user_rng, eligibility_rng = rng.spawn(2) if are_used else (rng, rng)
+        score, tastes, start = self.scorer(truth, rng), np.empty((0, 0)), 0
         for size in sizes:
             block = score(range(start, start + size))
             if self.visits > 1:
@@ -50,7 +52,7 @@ class Synthetic(Environment):
                 block = replace(block, means=scores, users=users)
             if self.availability < 1:
                 block = replace(block, eligible=self._eligible(block.means, eligibility_rng))
-            yield self.pay(block, reward_rng)
+            yield self.pay(block, rng)
             start += size
 
     def _eligible(self, scores: Floats, rng: Generator) -> Bools:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import kernel
+from banditlab.core.lanes import LANES
 from banditlab.core.settings import NonNegative, Positive, Range
 from banditlab.policies import choice
 from banditlab.policies.base import Learner, Offer, Policy, Problem
@@ -27,14 +28,14 @@ class Committee(NamedTuple):
     def probabilities(self, offer: Offer, out: Floats) -> None:
         predict(self.model, offer)
         for member in range(self.members):
-            means = self.model.means[member * len(out) :]
+            means = self.model.means[member * len(out) : (member + 1) * len(out)]
             choice.add_to_best(means, offer.eligible, 1 / self.members, out)
 
     @kernel
     def draw(self, offer: Offer, rng: Generator) -> int:
         predict(self.model, offer)
-        member = int(rng.random() * self.members)
-        means = self.model.means[member * len(offer.eligible) :]
+        start = int(rng.random() * self.members) * len(offer.eligible)
+        means = self.model.means[start : start + len(offer.eligible)]
         return choice.draw_best(means, offer.eligible, rng)
 
     @kernel
@@ -60,6 +61,7 @@ class BootstrapThompson(Policy):
     def start(self, problem: Problem) -> Learner:
         rng, columns = np.random.default_rng(problem.seed), self.members * problem.actions
         model = ridge(replace(problem, actions=columns), self.penalty, intercept=True)
-        starts = model.coefficients[:, :columns]
-        starts[:] = rng.normal(0, self.prior / self.penalty**0.5, starts.shape)
+        starts = rng.normal(0, self.prior / self.penalty**0.5, (model.size, columns))
+        groups, lanes = np.divmod(np.arange(columns), LANES)
+        model.coefficients[groups, : model.size, lanes] = starts.T
         return Committee(model, self.members, rng.integers(2**64, size=1, dtype=np.uint64))

@@ -1,4 +1,7 @@
-"""From scores to actions. Ties are shared evenly, and only eligible actions count."""
+"""From scores to actions. Ties are shared evenly, and only eligible actions count.
+
+There is a score for each action, and any further ones must be NaN.
+"""
 
 import math
 
@@ -8,57 +11,74 @@ from numpy.random import Generator
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.compiled import inlined, kernel
 from banditlab.core.lanes import (
-    LANES,
+    Lanes,
     count_bits,
     lanes_at_least,
     larger,
     largest,
-    load_allowed,
+    load,
+    load_over,
     spread,
 )
+from banditlab.core.linalg import GROUP
+from banditlab.core.steps import steps
 
 WORD = 64  # actions that are marked in one integer
 
 
 @inlined
-def best_score(scores: Floats, eligible: Bools) -> float:
-    """Minus infinity if no eligible action has a number for its score."""
-    count, best = len(eligible), -math.inf
-    if count < LANES:
-        for action in range(count):
-            best = larger(best, scores[action] if eligible[action] else -math.inf)
-        return best
-    # The last four overlap the others, so that no action is left over.
-    bests = larger(spread(best), load_allowed(scores, count - LANES, eligible, count - LANES))
-    for start in range(0, count - LANES, LANES):
-        bests = larger(bests, load_allowed(scores, start, eligible, start))
-    return float(largest(bests))
+def _group(scores: Floats, start: int) -> Lanes:
+    if start + GROUP <= len(scores):
+        return load(scores, start, GROUP)
+    return load_over(scores, start, len(scores) - start, spread(math.nan, GROUP))
 
 
 @inlined
-def reaching(scores: Floats, eligible: Bools, first: int, least: float) -> np.uint64:
-    """A bit for each of a word's worth of actions that is eligible and scores `least` or more."""
-    count, bits = len(eligible), np.uint64(0)
-    if count < LANES or least == -math.inf:
-        for action in range(first, min(first + WORD, count)):
-            reaches = eligible[action] & (scores[action] >= least)
-            bits |= np.uint64(reaches) << np.uint64(action - first)
-        return bits
-    for start in range(first, min(first + WORD, count), LANES):
-        at = min(start, count - LANES)
-        found = lanes_at_least(load_allowed(scores, at, eligible, at), spread(least))
-        bits |= found >> np.uint64(start - at) << np.uint64(start - first)
+def top_score(scores: Floats) -> float:
+    """Minus infinity if no score is a number."""
+    tops = spread(-math.inf, GROUP)
+    for start in steps(0, len(scores), GROUP):
+        tops = larger(tops, _group(scores, start))
+    return float(largest(tops))
+
+
+@inlined
+def reaching(scores: Floats, first: int, least: float) -> np.uint64:
+    """A bit for each of a word's worth of actions that scores `least` or more."""
+    bits, stop = np.uint64(0), len(scores) if len(scores) < first + WORD else first + WORD
+    for start in steps(first, stop, GROUP):
+        bits |= lanes_at_least(_group(scores, start), least) << np.uint64(start - first)
     return bits
+
+
+@inlined
+def count_reaching(scores: Floats, least: float) -> tuple[int, int]:
+    """How many actions score `least` or more, and which it is if there is just one."""
+    found = only = 0
+    for start in steps(0, len(scores), GROUP):
+        more, place = count_bits(lanes_at_least(_group(scores, start), least))
+        found, only = found + more, start + place if more else only
+    return found, only
+
+
+@kernel
+def _contested_leader(scores: Floats, eligible: Bools) -> tuple[int, int]:
+    best, last, ties = -math.inf, 0, 0
+    for action in steps(0, len(eligible), 1):
+        best = larger(best, scores[action] if eligible[action] else -math.inf)
+    for action in steps(0, len(eligible), 1):
+        is_best = eligible[action] & (scores[action] == best)
+        last, ties = action if is_best else last, ties + is_best
+    return last, ties
 
 
 @kernel
 def leader(scores: Floats, eligible: Bools) -> tuple[int, int]:
     """The last of the best actions, and how many are as good."""
-    best, last, ties = best_score(scores, eligible), 0, 0
-    for first in range(0, len(eligible), WORD):
-        more, length = count_bits(reaching(scores, eligible, first, best))
-        last, ties = first + length - 1 if more else last, ties + more
-    return last, ties
+    found, only = count_reaching(scores, top_score(scores))
+    if found == 1 and eligible[np.uintp(only)]:
+        return only, 1
+    return _contested_leader(scores, eligible)
 
 
 @kernel
@@ -66,7 +86,7 @@ def draw_best(scores: Floats, eligible: Bools, rng: Generator) -> int:
     last, ties = leader(scores, eligible)
     if ties > 1:
         skip = int(rng.random() * ties)
-        for action in range(last):
+        for action in steps(0, last, 1):
             if eligible[action] and scores[action] == scores[last]:
                 if skip == 0:
                     return action

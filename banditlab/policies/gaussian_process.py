@@ -13,7 +13,7 @@ from banditlab.core import linalg
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import cached_kernel, inlined
 from banditlab.core.lanes import LANES
-from banditlab.core.linalg import TILE, aligned_zeros
+from banditlab.core.linalg import aligned_zeros
 from banditlab.policies.ridge import check_room
 
 LEAST_NOVELTY = 0.01  # prior variance that the basis must leave unexplained; keeps it well posed
@@ -77,15 +77,13 @@ def observe(processes: Processes, action: int, x: Floats, y: float) -> None:
     shrinkage, inverse = processes.shrinkages[action], processes.inverses[action]
     k, projection = processes.similarities[action, :span], processes.projection
     direction = processes.direction
-    linalg.multiply_symmetric(shrinkage, k, direction)
-    linalg.multiply_symmetric(inverse, k, projection)
-    variance = max(1 - linalg.dot(k, direction), 0.0)
-    novelty = 1 - linalg.dot(k, projection)
+    variance = max(1 - linalg.multiply_symmetric(shrinkage, k, direction), 0.0)
+    novelty = 1 - linalg.multiply_symmetric(inverse, k, projection)
     is_worth_keeping = novelty > LEAST_NOVELTY and abs(error) + math.sqrt(variance) > LEAST_SURPRISE
     if is_worth_keeping and size < processes.points.shape[2]:
         if size == span:
-            _widen(shrinkage, span // LANES)
-            _widen(inverse, span // LANES)
+            for cell in range(_cells(span), _cells(span + LANES)):
+                shrinkage[cell] = inverse[cell] = 0.0
             span += LANES
         for point in range(size, span):
             direction[point] = projection[point] = processes.weights[action, point] = 0.0
@@ -103,20 +101,15 @@ def observe(processes: Processes, action: int, x: Floats, y: float) -> None:
     linalg.subtract_outer(shrinkage, direction[:span], -gain)
 
 
-@cached_kernel
-def _widen(tiles: Floats, side: int) -> None:
-    """Give a matrix of `side` x `side` tiles one more row and column of tiles, all zero."""
-    end = TILE * (side + 1) * (side + 2) // 2
-    for row in range(side, -1, -1):
-        start = end - TILE * (side + 1 - row)
-        for cell in range(end - 1, start - 1, -1):
-            tiles[cell] = 0.0 if cell >= end - TILE else tiles[cell - row * TILE]
-        end = start
+@inlined
+def _cells(span: int) -> int:
+    """The room that the tiles of a matrix take. A larger matrix's tiles begin with them."""
+    return span * (span + LANES) // 2
 
 
 def processes(actions: int, features: int, capacity: int, noise: float) -> Processes:
     span = linalg.padded(capacity)
-    cells = span * (span + LANES) // 2
+    cells = _cells(span)
     check_room(actions * (2 * cells + features * capacity), "Use a smaller capacity.")
     return Processes(
         sizes=np.zeros(actions, np.int64),

@@ -8,9 +8,11 @@ import numpy as np
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import cached_kernel, inlined, kernel
+from banditlab.core.linalg import per_action
 from banditlab.core.settings import Count, NonNegative, Positive, Range
 from banditlab.policies import gaussian_process as gp
 from banditlab.policies.base import Learner, Offer, Policy, Problem
+from banditlab.policies.model import predict
 from banditlab.policies.ridge import check_room
 from banditlab.policies.rules import upper_bound
 
@@ -41,12 +43,13 @@ class SelfScaling(NamedTuple):
     levels: Floats  # the POOR and the GOOD reward
     x: Floats
     means: Floats
+    bounds: Floats
     bandwidth: float
 
     @kernel
     def predict(self, offer: Offer) -> None:
         _read(self, offer.context)
-        for action in range(len(self.means)):
+        for action in range(len(self.processes.sizes)):
             self.means[action] = gp.locate(self.processes, action, self.x)
 
     @kernel
@@ -54,8 +57,10 @@ class SelfScaling(NamedTuple):
         return gp.deviation(self.processes, action)
 
     @kernel
-    def width_bound(self, offer: Offer, action: int) -> float:
-        return gp.deviation_bound(self.processes, action)
+    def predict_with_bounds(self, offer: Offer) -> None:
+        predict(self, offer)
+        for action in range(len(self.processes.sizes)):
+            self.bounds[action] = gp.deviation_bound(self.processes, action)
 
     @kernel
     def learn(self, offer: Offer, action: int, reward: float, weight: float) -> None:
@@ -105,7 +110,7 @@ def _start_over(model: SelfScaling, rows: int) -> None:
         spread += weight * variance
     for i in range(len(model.scales)):
         model.scales[i] = math.sqrt(model.scales[i] / spread) / model.bandwidth if spread else 0.0
-    for action in range(len(model.means)):
+    for action in range(len(model.processes.sizes)):
         model.processes.sizes[action] = 0
     for row in range(rows):
         _observe(model, history.contexts[row], history.actions[row], history.rewards[row])
@@ -195,7 +200,7 @@ class KernelUCB(Policy):
     def start(self, problem: Problem) -> Learner:
         actions, features, rows = problem.actions, problem.features, self.history
         check_room(rows * (features + 2), "Use a shorter history.")
-        groups = np.zeros((2, 2 * actions))
+        groups, (means, bounds) = np.zeros((2, 2 * actions)), per_action(2, actions)
         model = SelfScaling(
             gp.processes(actions, features, self.capacity, self.noise),
             History(np.zeros((rows, features)), np.zeros(rows, np.int64), np.zeros(rows), groups),
@@ -203,7 +208,8 @@ class KernelUCB(Policy):
             scales=np.zeros(features),
             levels=np.zeros(2),
             x=np.zeros(features),
-            means=np.zeros(actions),
+            means=means,
+            bounds=bounds,
             bandwidth=self.bandwidth,
         )
-        return upper_bound(model, self.alpha, actions)
+        return upper_bound(model, self.alpha)

@@ -124,7 +124,7 @@ class LinUCB(_OverRidge):
     alpha: NonNegative = 1.0
 
     def start(self, problem: Problem) -> Learner:
-        return upper_bound(self.model(problem), self.alpha, problem.actions)
+        return upper_bound(self.model(problem), self.alpha)
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Thompson(_OverRidge):
     alpha: Positive = 1.0
 
     def start(self, problem: Problem) -> Learner:
-        return sampling(self.model(problem), self.alpha, problem.actions)
+        return sampling(self.model(problem), self.alpha)
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class BalancedThompson(Thompson):
     needs_propensities = True
 
     def start(self, problem: Problem) -> Learner:
-        return Balanced(sampling(self.model(problem), self.alpha, problem.actions), self.gamma)
+        return Balanced(sampling(self.model(problem), self.alpha), self.gamma)
 
 
 @dataclass(frozen=True)
@@ -170,5 +170,5 @@ class BalancedLinUCB(LinUCB):
     gamma: PositiveProbability = 0.1
 
     def start(self, problem: Problem) -> Learner:
-        rule = upper_bound(self.model(problem), self.alpha, problem.actions)
+        rule = upper_bound(self.model(problem), self.alpha)
         return BalancedByHabit(rule, self.gamma, ridge(problem, 1.0, intercept=True, logistic=True))

@@ -10,7 +10,7 @@ from banditlab.policies.base import Offer
 class Model(Protocol):
     @property
     def means(self) -> Floats:
-        """Each action's predicted reward, as of the last `predict`. It may be padded at the end."""
+        """Each action's predicted reward, as of the last `predict`. It may be padded with NaN."""
 
     def predict(self, offer: Offer) -> None: ...
 
@@ -18,15 +18,21 @@ class Model(Protocol):
 
 
 class UncertainModel(Model, Protocol):
-    def width(self, offer: Offer, action: int) -> float:
-        """The deviation of an action's prediction. Call `predict` on the offer first."""
+    """Its `means` and `bounds` come from `linalg.per_action`."""
 
-    def width_bound(self, offer: Offer, action: int) -> float:
-        """A cheap number that `width` cannot exceed. It rules most actions out unexamined."""
+    @property
+    def bounds(self) -> Floats:
+        """Numbers that the widths cannot exceed, as of the last `predict_with_bounds`."""
+
+    def width(self, offer: Offer, action: int) -> float:
+        """The deviation of an action's prediction. Predict for the offer first."""
+
+    def predict_with_bounds(self, offer: Offer) -> None:
+        """Predict, and write `bounds`, which are cheap and rule most actions out unexamined."""
 
 
 # Kernels call a model's methods through these.
 predict = method("predict")
 learn = method("learn")
 width = method("width")
-width_bound = method("width_bound")
+predict_with_bounds = method("predict_with_bounds")

@@ -9,79 +9,77 @@ from banditlab.core import linalg
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import cached_kernel, inlined, kernel
 from banditlab.core.errors import InputError
-from banditlab.core.lanes import LANES, larger, load, multiply_add, root, spread, store
+from banditlab.core.lanes import LANES, larger, load, root, store
+from banditlab.core.steps import steps
 from banditlab.policies.base import Offer, Problem
 
 LARGEST_STATE = 2**32  # bytes
 # An inverse only shrinks, so an old bound stays true. It is renewed as the plays grow by this much.
-BOUND_RENEWAL = 1.25
-MARGIN = 1 + 1e-9  # keeps rounding from hiding a tie
+BOUND_RENEWAL = 1.125
+MARGIN = 1 + 1e-6  # keeps rounding from hiding a tie
 PLAYS, RENEW_AT = 0, 1
-ARE_CURRENT, ARE_USED = 0, 1
 
 
 class Ridge(NamedTuple):
     inverses: Floats  # for each action, the tiles of (X'WX + penalty I)^-1
-    coefficients: Floats  # features x actions
-    # An action's variance is at most (x . its column of `steep`)^2 + its `flat` |x|^2. An action is
-    # played where it is best, so its intercept trades off against one direction: that is `steep`.
-    steep: Floats  # features x actions
+    coefficients: Floats  # a panel
+    # An action's variance is at most (x . its `steep`)^2 + its `flat` |x|^2. An action is played
+    # where it is best, so its intercept trades off against one direction: that is `steep`.
+    steep: Floats  # a panel
     flat: Floats
     counts: Floats  # for each action, PLAYS and RENEW_AT
     means: Floats
+    bounds: Floats
     x: Floats  # the context, then 1 if there is an intercept
-    bounds: Floats  # on each action's width, for x
-    status: Floats  # ARE_CURRENT and ARE_USED, of the bounds
     direction: Floats
-    sums: Floats
+    size: int  # of x, without its padding
     logistic: bool  # whether `means` are log-odds, and the inverses those of Laplace's method
 
     @kernel
     def predict(self, offer: Offer) -> None:
         linalg.copy_in(offer.context, self.x)
-        self.status[ARE_CURRENT] = False
-        linalg.combine_rows(self.coefficients, self.x, self.means)
+        linalg.dot_each(self.coefficients, self.x, self.means)
 
     @kernel
     def width(self, offer: Offer, action: int) -> float:
-        return math.sqrt(larger(linalg.quadratic_form(self.inverses[action], self.x), 0.0))
+        variance = linalg.quadratic_form(self.inverses[np.uintp(action)], self.x)
+        return math.sqrt(larger(variance, 0.0))
 
     @kernel
-    def width_bound(self, offer: Offer, action: int) -> float:
-        if not self.status[ARE_CURRENT]:
-            _find_bounds(self)
-        return float(self.bounds[action])
+    def predict_with_bounds(self, offer: Offer) -> None:
+        linalg.copy_in(offer.context, self.x)
+        squared_length = linalg.dot(self.x, self.x)
+        linalg.dot_each(self.steep, self.x, self.bounds)
+        for start in steps(0, len(self.bounds), LANES):
+            steep = load(self.bounds, start, LANES)
+            variance = steep * steep + load(self.flat, start, LANES) * squared_length
+            store(self.bounds, start, MARGIN * root(variance))
+        # The means come last, as only they must wait for the last round's update.
+        linalg.dot_each(self.coefficients, self.x, self.means)
 
     @kernel
     def learn(self, offer: Offer, action: int, reward: float, weight: float) -> None:
         linalg.copy_in(offer.context, self.x)
-        inverse, coefficients = self.inverses[action], self.coefficients[:, action]
-        mean = 0.0
-        for i in range(len(coefficients)):
-            mean += coefficients[i] * self.x[i]
-        linalg.multiply_symmetric(inverse, self.x, self.direction)
-        variance = linalg.dot(self.x, self.direction)
+        inverse, counts = self.inverses[np.uintp(action)], self.counts[np.uintp(action)]
+        variance = linalg.multiply_symmetric(inverse, self.x, self.direction)
+        mean = linalg.dot_one(self.coefficients, action, self.x)
         gain = weight / (1.0 + weight * variance)
         step = gain * (reward - mean)
         if self.logistic:
             chance = _likeliest_chance(mean, weight * variance, reward)
             step, curvature = weight * (reward - chance), weight * chance * (1 - chance)
             gain = curvature / (1.0 + curvature * variance)
-        for i in range(len(coefficients)):
-            coefficients[i] += step * self.direction[i]
+        linalg.add_to_one(self.coefficients, action, step, self.direction)
         linalg.subtract_outer(inverse, self.direction, gain)
-        counts = self.counts[action]
         if weight < 0:  # taking a round back is the one thing that makes an inverse grow
-            growth = -gain * linalg.dot(self.direction, self.direction)
-            self.flat[action] += growth
-            counts[RENEW_AT] = min(counts[RENEW_AT], counts[PLAYS] + len(coefficients))
+            self.flat[action] -= gain * linalg.dot(self.direction, self.direction)
+            counts[RENEW_AT] = min(counts[RENEW_AT], counts[PLAYS] + self.size)
         counts[PLAYS] += 1
-        if counts[PLAYS] >= counts[RENEW_AT] and self.status[ARE_USED]:
+        if counts[PLAYS] >= counts[RENEW_AT]:
             counts[RENEW_AT] = BOUND_RENEWAL * counts[PLAYS]
-            size = len(coefficients)
-            self.flat[action] = linalg.split_last(inverse, size, self.direction, self.sums)
-            for i in range(size):
-                self.steep[i, action] = self.direction[i]
+            self.flat[action] = linalg.split_last(inverse, self.size, self.direction)
+            for i in steps(0, self.size, 1):
+                self.steep[action // LANES, i, action % LANES] = self.direction[i]
 
 
 @inlined
@@ -105,19 +103,6 @@ def _likeliest_chance(mean: float, variance: float, reward: float) -> float:
     return chance
 
 
-@inlined
-def _find_bounds(model: Ridge) -> None:
-    linalg.combine_rows(model.steep, model.x, model.bounds)
-    zero, squared_length = spread(0.0), spread(linalg.dot(model.x, model.x))
-    for start in range(0, len(model.bounds), LANES):
-        steep = load(model.bounds, start)
-        variance = multiply_add(
-            load(model.flat, start), squared_length, multiply_add(steep, steep, zero)
-        )
-        store(model.bounds, start, multiply_add(root(variance), spread(MARGIN), zero))
-    model.status[ARE_CURRENT] = model.status[ARE_USED] = True
-
-
 def check_room(cells: int, mend: str) -> None:
     if 8 * cells > LARGEST_STATE:
         raise InputError(
@@ -130,21 +115,24 @@ def ridge(problem: Problem, penalty: float, intercept: bool, logistic: bool = Fa
     actions, features = problem.actions, problem.features + intercept
     check_room(actions * features**2 // 2, "Use fewer actions or features.")
     tiles = linalg.tiled_identity(features) / penalty
+    means, bounds, flat = linalg.per_action(3, actions)
+    x, direction = linalg.aligned_zeros(2, linalg.padded(features))
+    coefficients, steep = linalg.empty_panels(2, actions, features)
     model = Ridge(
         inverses=linalg.aligned_zeros(actions, len(tiles)),
-        coefficients=linalg.aligned_zeros(features, linalg.padded(actions)),
-        steep=linalg.aligned_zeros(features, linalg.padded(actions)),
-        flat=np.full(linalg.padded(actions), 1 / penalty),
+        coefficients=coefficients,
+        steep=steep,
+        flat=flat,
         # Until an action has had more plays than features, some direction is still unexplored.
-        counts=np.tile([0.0, features], (actions, 1)),
-        means=linalg.aligned_zeros(linalg.padded(actions)),
-        x=linalg.aligned_zeros(linalg.padded(features)),
-        bounds=linalg.aligned_zeros(linalg.padded(actions)),
-        status=linalg.aligned_zeros(2),
-        direction=linalg.aligned_zeros(linalg.padded(features)),
-        sums=linalg.aligned_zeros(linalg.padded(features)),
+        counts=np.full((actions, 2), (0.0, features)),
+        means=means,
+        bounds=bounds,
+        x=x,
+        direction=direction,
+        size=features,
         logistic=logistic,
     )
+    flat[:] = 1 / penalty
     model.inverses[:] = tiles
     model.x[problem.features : features] = 1.0
     return model

@@ -7,13 +7,21 @@ import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.arrays import Floats
-from banditlab.core.compiled import inlined, kernel, shared
-from banditlab.core.lanes import count_bits, larger
+from banditlab.core.compiled import inlined, kernel
+from banditlab.core.lanes import LANES, count_bits, larger, load, spread, store
 from banditlab.core.linalg import aligned_zeros
 from banditlab.core.normals import fill_normal
+from banditlab.core.steps import steps
 from banditlab.policies import choice
-from banditlab.policies.base import Offer
-from banditlab.policies.model import Model, UncertainModel, learn, predict, width, width_bound
+from banditlab.policies.base import NO_DRAW, Offer
+from banditlab.policies.model import (
+    Model,
+    UncertainModel,
+    learn,
+    predict,
+    predict_with_bounds,
+    width,
+)
 from banditlab.policies.quadrature import REACH, chances_of_being_largest
 
 
@@ -84,28 +92,45 @@ class InverseGap(NamedTuple):
         learn(self.model, offer, action, reward, 1.0)
 
 
-@shared
-def _score(model: UncertainModel, offer: Offer, alpha: float, bonuses: Floats, out: Floats) -> None:
-    """Write mean + alpha * bonus * width for actions that could be best, and less for others."""
-    predict(model, offer)
-    for action in range(len(out)):
-        most = alpha * larger(0.0, bonuses[action]) * width_bound(model, offer, action)
-        out[action] = model.means[action] + most
+@inlined
+def _score(rule: "UpperBound | Sampling", offer: Offer) -> int:
+    """Write mean + alpha * bonus * width for actions that could be best, and less for others.
+
+    Return the best, or NO_DRAW if there is a tie.
+    """
+    model, alpha, bonuses, guesses, scores = rule
+    predict_with_bounds(model, offer)
+    for start in steps(0, len(scores), LANES):
+        means = load(model.means, start, LANES)
+        reach = alpha * load(bonuses, start, LANES) * load(model.bounds, start, LANES)
+        store(scores, start, means + larger(spread(0.0, LANES), reach))
+        store(guesses, start, means + 0.5 * reach)
     # The most promising action goes first: its score then rules out most of the rest.
-    first, _ = choice.leader(out, offer.eligible)
-    best = model.means[first] + alpha * bonuses[first] * width(model, offer, first)
-    out[first] = best
+    first, _ = choice.leader(guesses, offer.eligible)
+    least = model.means[first] - larger(0.0, -alpha * bonuses[first] * model.bounds[first])
+    if choice.count_reaching(scores, least)[0] == 1:
+        return first
+    best = scores[first] = model.means[first] + alpha * bonuses[first] * width(model, offer, first)
+    winner = first if best > -math.inf else NO_DRAW
     # Listing the rivals as bits spares a branch that the processor could not predict.
-    for start in range(0, len(out), choice.WORD):
-        rivals = choice.reaching(out, offer.eligible, start, best)
+    for start in steps(0, len(scores), choice.WORD):
+        rivals = choice.reaching(scores, start, best)
+        if 0 <= first - start < choice.WORD:
+            rivals &= ~(np.uint64(1) << np.uint64(first - start))
         while rivals:
-            place = count_bits(rivals)[1] - 1
-            rivals ^= np.uint64(1) << np.uint64(place)
-            rival = start + place
-            if rival != first and out[rival] >= best:
-                bonus = alpha * bonuses[rival] * width(model, offer, rival)
-                out[rival] = model.means[rival] + bonus
-                best = larger(best, out[rival])
+            rival = start + count_bits(rivals)[1]
+            rivals &= rivals - np.uint64(1)
+            if offer.eligible[rival] and scores[rival] >= best:
+                score = model.means[rival] + alpha * bonuses[rival] * width(model, offer, rival)
+                winner = rival if score > best else NO_DRAW if score == best else winner
+                scores[rival], best = score, larger(best, score)
+    return winner
+
+
+@inlined
+def _draw_winner(rule: "UpperBound | Sampling", offer: Offer, rng: Generator) -> int:
+    winner = _score(rule, offer)
+    return choice.draw_best(rule.scores, offer.eligible, rng) if winner == NO_DRAW else winner
 
 
 class UpperBound(NamedTuple):
@@ -113,18 +138,18 @@ class UpperBound(NamedTuple):
 
     model: UncertainModel
     alpha: float
-    ones: Floats
+    bonuses: Floats  # all one
+    guesses: Floats
     scores: Floats
 
     @kernel
     def probabilities(self, offer: Offer, out: Floats) -> None:
-        _score(self.model, offer, self.alpha, self.ones, self.scores)
+        _score(self, offer)
         choice.add_to_best(self.scores, offer.eligible, 1.0, out)
 
     @kernel
     def draw(self, offer: Offer, rng: Generator) -> int:
-        _score(self.model, offer, self.alpha, self.ones, self.scores)
-        return choice.draw_best(self.scores, offer.eligible, rng)
+        return _draw_winner(self, offer, rng)
 
     @kernel
     def update(self, offer: Offer, action: int, reward: float, propensity: float) -> None:
@@ -136,38 +161,38 @@ class Sampling(NamedTuple):
 
     model: UncertainModel
     alpha: float
-    deviations: Floats
+    bonuses: Floats  # standard normal
+    guesses: Floats
     scores: Floats
 
     @kernel
     def probabilities(self, offer: Offer, out: Floats) -> None:
-        model, reach = self.model, REACH * self.alpha
-        predict(model, offer)
+        model, reach, deviations = self.model, REACH * self.alpha, self.guesses
+        predict_with_bounds(model, offer)
         first, _ = choice.leader(model.means, offer.eligible)
         start = model.means[first] - reach * width(model, offer, first)
-        for action in range(len(out)):
-            self.deviations[action] = math.nan
+        for action in steps(0, len(out), 1):
+            deviations[action] = math.nan
             if offer.eligible[action]:
-                in_reach = model.means[action] + reach * width_bound(model, offer, action) >= start
-                self.deviations[action] = (
-                    self.alpha * width(model, offer, action) if in_reach else 0
-                )
-        chances_of_being_largest(model.means, self.deviations, self.scores, out)
+                in_reach = model.means[action] + reach * model.bounds[action] >= start
+                deviations[action] = self.alpha * width(model, offer, action) if in_reach else 0
+        chances_of_being_largest(model.means, deviations, self.scores, out)
 
     @kernel
     def draw(self, offer: Offer, rng: Generator) -> int:
-        fill_normal(rng, self.deviations)
-        _score(self.model, offer, self.alpha, self.deviations, self.scores)
-        return choice.draw_best(self.scores, offer.eligible, rng)
+        fill_normal(rng.random(), self.bonuses[: len(offer.eligible)])
+        return _draw_winner(self, offer, rng)
 
     @kernel
     def update(self, offer: Offer, action: int, reward: float, propensity: float) -> None:
         learn(self.model, offer, action, reward, 1.0)
 
 
-def upper_bound(model: UncertainModel, alpha: float, actions: int) -> UpperBound:
-    return UpperBound(model, alpha, aligned_zeros(actions) + 1, aligned_zeros(actions))
+def upper_bound(model: UncertainModel, alpha: float) -> UpperBound:
+    bonuses, guesses, scores = aligned_zeros(3, len(model.means))
+    bonuses[:] = 1.0
+    return UpperBound(model, alpha, bonuses, guesses, scores)
 
 
-def sampling(model: UncertainModel, alpha: float, actions: int) -> Sampling:
-    return Sampling(model, alpha, aligned_zeros(actions), aligned_zeros(actions))
+def sampling(model: UncertainModel, alpha: float) -> Sampling:
+    return Sampling(model, alpha, *aligned_zeros(3, len(model.means)))

@@ -8,20 +8,22 @@ from banditlab.core.arrays import Floats
 from banditlab.core.compiled import kernel
 from banditlab.policies.base import Offer, Problem
 from banditlab.policies.design import Design, write_rows
-from banditlab.policies.model import learn
-from banditlab.policies.ridge import ARE_USED, MARGIN, Ridge, ridge
+from banditlab.policies.model import learn, predict
+from banditlab.policies.ridge import MARGIN, Ridge, ridge
 
 
 class SharedRidge(NamedTuple):
     design: Design
     fit: Ridge  # of a single action, whose context is a row of the design
     coefficients: Floats  # a contiguous copy of the fit's
+    steep: Floats  # likewise
     means: Floats
+    bounds: Floats
 
     @kernel
     def predict(self, offer: Offer) -> None:
-        write_rows(self.design, offer, 0, len(self.means))
-        for action in range(len(self.means)):
+        write_rows(self.design, offer, 0, len(self.design.rows))
+        for action in range(len(self.design.rows)):
             self.means[action] = linalg.dot(self.design.rows[action], self.coefficients)
 
     @kernel
@@ -30,13 +32,12 @@ class SharedRidge(NamedTuple):
         return math.sqrt(max(variance, 0.0))
 
     @kernel
-    def width_bound(self, offer: Offer, action: int) -> float:
-        row = self.design.rows[action]
-        fit, steep = self.fit, 0.0
-        fit.status[ARE_USED] = True
-        for i in range(len(fit.steep)):
-            steep += fit.steep[i, 0] * row[i]
-        return MARGIN * math.sqrt(steep * steep + fit.flat[0] * linalg.dot(row, row))
+    def predict_with_bounds(self, offer: Offer) -> None:
+        predict(self, offer)
+        for action in range(len(self.design.rows)):
+            row = self.design.rows[action]
+            variance = linalg.dot(row, self.steep) ** 2 + self.fit.flat[0] * linalg.dot(row, row)
+            self.bounds[action] = MARGIN * math.sqrt(variance)
 
     @kernel
     def learn(self, offer: Offer, action: int, reward: float, weight: float) -> None:
@@ -44,10 +45,13 @@ class SharedRidge(NamedTuple):
         row = Offer(self.design.rows[action], offer.action_features, offer.eligible, offer.round)
         learn(self.fit, row, 0, reward, weight)
         for i in range(self.design.size):
-            self.coefficients[i] = self.fit.coefficients[i, 0]
+            self.coefficients[i] = self.fit.coefficients[0, i, 0]
+            self.steep[i] = self.fit.steep[0, i, 0]
 
 
 def shared_ridge(design: Design, penalty: float, logistic: bool = False) -> SharedRidge:
     actions, columns = design.rows.shape
     fit = ridge(Problem(1, design.size), penalty, intercept=False, logistic=logistic)
-    return SharedRidge(design, fit, linalg.aligned_zeros(columns), linalg.aligned_zeros(actions))
+    means, bounds = linalg.per_action(2, actions)
+    coefficients, steep = linalg.aligned_zeros(2, columns)
+    return SharedRidge(design, fit, coefficients, steep, means, bounds)

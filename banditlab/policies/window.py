@@ -7,7 +7,7 @@ import numpy as np
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import kernel
 from banditlab.policies.base import Offer, Problem
-from banditlab.policies.model import UncertainModel, learn, predict, width, width_bound
+from banditlab.policies.model import UncertainModel, learn, predict, predict_with_bounds, width
 from banditlab.policies.ridge import check_room
 
 
@@ -16,6 +16,7 @@ class Window(NamedTuple):
 
     model: UncertainModel
     means: Floats  # the model's own array
+    bounds: Floats  # likewise
     seen: Ints
     contexts: Floats
     features: Floats  # of the action taken
@@ -33,8 +34,8 @@ class Window(NamedTuple):
         return float(width(self.model, offer, action))
 
     @kernel
-    def width_bound(self, offer: Offer, action: int) -> float:
-        return float(width_bound(self.model, offer, action))
+    def predict_with_bounds(self, offer: Offer) -> None:
+        predict_with_bounds(self.model, offer)
 
     @kernel
     def learn(self, offer: Offer, action: int, reward: float, weight: float) -> None:
@@ -57,6 +58,7 @@ def window(model: UncertainModel, problem: Problem, rounds: int) -> Window:
     return Window(
         model,
         model.means,
+        model.bounds,
         seen=np.zeros(1, np.int64),
         contexts=np.zeros((rounds, problem.features)),
         features=np.zeros((rounds, problem.action_features)),

@@ -58,8 +58,8 @@ class Queue(NamedTuple):
 
 @inlined
 def offer_at(offers: Offers, row: int, round_: int) -> Offer:
-    features = offers.action_features[min(row, len(offers.action_features) - 1)]
-    eligible = offers.eligible[min(row, len(offers.eligible) - 1)]
+    features = offers.action_features[row if len(offers.action_features) > 1 else 0]
+    eligible = offers.eligible[row if len(offers.eligible) > 1 else 0]
     return Offer(offers.contexts[row], features, eligible, round_)
 
 
@@ -115,54 +115,58 @@ def play(
     first_round: int,
     learning: bool,
     limits: Limits,
-    queue: Queue,
+    queue: Queue | None,
     rng: Generator,
     record: bool,
     decisions: Decisions,
-    chances: Floats,
+    chances: Floats | None,
     regrets: Floats,
 ) -> int:
     """Decide, earn and learn, round by round. `regrets` is cumulative within the block.
 
     In a replay, a row whose logged action is not the learner's is no round: its action is NO_DRAW.
+    What serves a `queue` or `chances` of None is left uncompiled; the learner must then draw.
     """
-    skipped = 0
-    regret, slots, held = 0.0, queue.batch + queue.delay, queue.decisions
+    skipped, regret = 0, 0.0
     for row in range(len(regrets)):
         round_ = first_round + row - skipped if learning else first_round
-        offer, out = offer_at(offers, row, round_), chances[row if record else 0]
+        offer = offer_at(offers, row, round_)
         action, propensity = draw(learner, offer, rng), math.nan
-        drawn = 0 <= action < len(out) and offer.eligible[action]
+        drawn = 0 <= action < len(offer.eligible) and offer.eligible[action]
         if drawn and limits.floor:
             action = _draw_floor(action, offer.eligible, limits.floor, rng)
-        if record or not drawn:  # finding them uses no randomness, so a log never changes a run
+        if chances is None:
+            if not drawn:
+                return row
+        elif record or not drawn:  # finding them uses no randomness, so a log never changes a run
+            out = chances[row if record else 0]
             _clear(out)
             probabilities(learner, offer, out)
             if not _restrict(out, offer.eligible, limits) or (drawn and out[action] == 0):
                 return row
-        if not drawn:
-            action = sample(out, rng.random())
-            propensity = out[action]
+            if not drawn:
+                action = sample(out, rng.random())
+                propensity = out[action]
         if len(payoffs.logged) and action != payoffs.logged[row]:
             decisions.actions[row], decisions.rewards[row], skipped = NO_DRAW, 0.0, skipped + 1
             continue
-        reward = payoffs.rewards[row, action] + payoffs.noise[row]
-        regret += payoffs.best[row] - payoffs.means[row, action]
+        reward = payoffs.rewards[row, np.uintp(action)] + payoffs.noise[row]
+        regret += payoffs.best[row] - payoffs.means[row, np.uintp(action)]
         decisions.actions[row], decisions.rewards[row], regrets[row] = action, reward, regret
 
         if not learning:
             continue
-        if slots > 1:
-            _enqueue(queue, round_ % slots, offer, action, reward, propensity)
-            if (round_ + 1) % queue.batch:
-                continue
-        for due in range(max(round_ + 1 - slots, 0), round_ + 1 - queue.delay):
-            if slots > 1:
+        if queue is None:
+            update(learner, offer, action, reward, propensity)
+            continue
+        slots, (actions, rewards, propensities) = queue.batch + queue.delay, queue.decisions
+        _enqueue(queue, round_ % slots, offer, action, reward, propensity)
+        if (round_ + 1) % queue.batch == 0:
+            for due in range(max(round_ + 1 - slots, 0), round_ + 1 - queue.delay):
                 slot = due % slots
-                offer, action = offer_at(queue.offers, slot, due), held.actions[slot]
-                reward, propensity = held.rewards[slot], held.propensities[slot]
-            if action != NO_DRAW:  # a slot is empty for rounds from before a warm start
-                update(learner, offer, action, reward, propensity)
+                if actions[slot] != NO_DRAW:  # a slot is empty for rounds from before a warm start
+                    offer = offer_at(queue.offers, slot, due)
+                    update(learner, offer, actions[slot], rewards[slot], propensities[slot])
     return FINE
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
+from banditlab.core.compiled import cached_kernel
 from banditlab.core.display import as_html
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Advance, Progress, one_blas_thread, spread_jobs, stream
@@ -23,7 +24,8 @@ from banditlab.simulation.rounds import Rounds, draw_rounds, problem_of
 from banditlab.simulation.warm_start import logged_lessons, uniform_lessons
 
 CURVE_POINTS = 200
-TRUTH, ROUNDS, POLICY, START, EARLIER, LATER = range(6)  # a replication's random streams
+REGRET, REWARD = range(2)
+TRUTH, ROUNDS, POLICY, EARLIER, LATER = range(5)  # a replication's random streams
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,23 @@ class Plan(Settings):
 
     @cached_property
     def checkpoints(self) -> Ints:
-        return np.unique(np.linspace(0, self.rounds, CURVE_POINTS + 1)[1:].round().clip(1)).astype(
-            int
-        )
+        points = min(self.rounds, CURVE_POINTS)
+        return np.linspace(0, self.rounds, points + 1)[1:].round().astype(np.int64)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The world's sizes, from a glimpse of it."""
+        rng = stream(self.seed, 0, TRUTH)
+        return problem_of(next(draw_rounds(self.environment, rng, rng, 1)).offers)
 
     def open(self, replication: int) -> tuple[Problem, Iterator[Rounds]]:
         # A log is of one world. Every replication then plays the first, which a log from the
         # same seed describes, and on other rounds than those in that log.
         world, part = (0, LATER) if isinstance(self.warm_start, Log) else (replication, ROUNDS)
         truth, rng = stream(self.seed, world, TRUTH), stream(self.seed, replication, part)
-        blocks = draw_rounds(self.environment, truth, rng, self.rounds)
+        seed = int(rng.random() * 2**32)
+        blocks = draw_rounds(self.environment, truth, rng, self.rounds, self.problem)
         first = next(blocks)
-        seed = int(stream(self.seed, replication, START).integers(2**32))
         return replace(problem_of(first.offers), seed=seed), chain([first], blocks)
 
     def players(
@@ -159,8 +166,7 @@ def simulate(
     plan = Plan(
         environment, several, rounds, replications, seed, Feedback(batch, delay), warm_start
     )
-    problem, _ = plan.open(0)
-    n_jobs = useful_jobs(plan.policies, problem, n_jobs)
+    n_jobs = useful_jobs(plan.policies, plan.problem, n_jobs)
     results = spread_jobs(
         lambda index, advance: _replicate(plan, index, advance), plan.replications, n_jobs, progress
     )
@@ -188,19 +194,30 @@ def _replicate(plan: Plan, replication: int, advance: Advance) -> tuple[Floats, 
     players = plan.players(plan.policies, problem, replication)
     streams = [stream(plan.seed, replication, POLICY) for _ in players]
     curves = np.empty((len(players), len(plan.checkpoints)))
-    regrets, rewards = np.zeros((2, len(players)))
-    done = 0
+    totals = np.zeros((len(players), 2))
+    seats, done = list(zip(players, streams, curves, totals, strict=True)), 0
     for rounds in blocks:
-        due = slice(*np.searchsorted(plan.checkpoints, [done, done + len(rounds)], side="right"))
-        rows = plan.checkpoints[due] - done - 1
-        for index, (player, rng) in enumerate(zip(players, streams, strict=True)):
-            played = player.play(rounds, rng)
-            curves[index, due] = regrets[index] + played.regrets[rows]
-            regrets[index] += played.regrets[-1]
-            rewards[index] += played.decisions.rewards.sum()
+        for player, rng, curve, total in seats:
+            decisions, _, regrets = player.play(rounds, rng)
+            _tally(regrets, decisions.rewards, done, plan.checkpoints, curve, total)
         done += len(rounds)
         advance(len(rounds) / plan.rounds)
-    return curves, rewards / plan.rounds
+    return curves, totals[:, REWARD] / plan.rounds
+
+
+@cached_kernel
+def _tally(
+    regrets: Floats, rewards: Floats, done: int, checkpoints: Ints, curve: Floats, totals: Floats
+) -> None:
+    """Add a block to a policy's totals and its curve. In NumPy this is a tenth of a fast run."""
+    for point in range(len(checkpoints)):
+        if done < checkpoints[point] <= done + len(regrets):
+            curve[point] = totals[REGRET] + regrets[checkpoints[point] - done - 1]
+    reward = 0.0
+    for row in range(len(rewards)):
+        reward += rewards[row]
+    totals[REGRET] += regrets[-1]
+    totals[REWARD] += reward
 
 
 def _tidy(columns: dict[str, Floats], **axes: Sequence[object]) -> pd.DataFrame:

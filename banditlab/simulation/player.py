@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.arrays import Bools, Floats
-from banditlab.core.compiled import is_compiled, specialised
+from banditlab.core.compiled import Loops, is_built_in, is_compiled
 from banditlab.core.errors import InputError
 from banditlab.core.settings import Range, Settings
 from banditlab.policies.base import NO_DRAW, Policy, Problem
@@ -56,7 +56,7 @@ class Player:
                 f"Policy {self.name!r} has floor={policy.floor}, but with {problem.actions:,} "
                 f"actions it can be at most {1 / problem.actions:.4g}."
             )
-        self._seen = replace(problem, features=problem.features - hidden)
+        self._seen = replace(problem, features=problem.features - hidden) if hidden else problem
         self.learner = policy.start(self._seen)
         for name in ("probabilities", "update"):
             if not hasattr(self.learner, name):
@@ -64,12 +64,14 @@ class Player:
                 raise InputError(f"Policy {self.name!r} started a {kind}, which has no {name}().")
         self.rounds_seen = 0
         self._limits = Limits(policy.floor, strict)
-        self._queue = _empty_queue(self._seen, feedback)
-        self._play = specialised(loops.play, self.learner)
+        self._queue = None if feedback == AT_ONCE else _empty_queue(self._seen, feedback)
+        self._loop_for = Loops(self.learner)
+        # A user's `draw` may decline to, or name an action that is not eligible.
+        self._always_draws = hasattr(self.learner, "draw") and is_built_in(type(self.learner))
 
     def copy(self) -> Self:
         """An independent player in the same state. Even a frozen learner has scratch of its own."""
-        return deepcopy(self, {id(self._play): self._play})
+        return deepcopy(self)
 
     def play(
         self, rounds: Rounds, rng: Generator, *, learning: bool = True, record: bool = False
@@ -92,17 +94,18 @@ class Player:
 
     def teach(self, offers: Offers, decisions: Decisions) -> None:
         """Learn from logged decisions."""
-        self._check_rewards(decisions.rewards)
+        if self.policy.needs_unit_rewards:
+            self._check_rewards(decisions.rewards)
         if self.policy.needs_propensities and np.isnan(decisions.propensities).any():
             raise InputError(f"Policy {self.name!r} cannot learn from a log without propensities.")
-        teach = specialised(loops.teach, self.learner)
+        teach = self._loop_for(loops.teach)
         teach(self.learner, self._admit(offers), self.rounds_seen, decisions)
         self.rounds_seen += len(decisions.actions)
 
     def survey(self, offers: Offers) -> Floats:
         """The probabilities of the policy as it stands, offers x actions."""
         chances = np.zeros((len(offers.contexts), self.problem.actions))
-        survey = specialised(loops.survey, self.learner)
+        survey = self._loop_for(loops.survey)
         fault = survey(self.learner, self._admit(offers), self.rounds_seen, self._limits, chances)
         if fault != loops.FINE:
             raise self._fault(self.rounds_seen, chances[fault], offers, fault)
@@ -118,26 +121,31 @@ class Player:
             np.empty(size),
         )
         setting = (self.rounds_seen, learning, self._limits, self._queue, rng, record)
-        fault = self._play(self.learner, self._admit(offers), payoffs, *setting, *played)
-        if learning:
+        chances = None if self._always_draws and not record else played.chances
+        play = self._loop_for(loops.play, self._queue is None, chances is None)
+        outputs = played.decisions, chances, played.regrets
+        fault = play(self.learner, self._admit(offers), payoffs, *setting, *outputs)
+        if learning and self.policy.needs_unit_rewards:
             self._check_rewards(played.decisions.rewards[: size if fault == loops.FINE else fault])
         if fault != loops.FINE:
             done = learning * int((played.decisions.actions[:fault] != NO_DRAW).sum())
-            chances = played.chances[fault if record else 0]
-            raise self._fault(self.rounds_seen + done, chances, offers, fault)
+            if chances is None:  # a built-in fails to draw only where its scores are NaN
+                played.chances[:] = np.nan
+            odd = played.chances[fault if record else 0]
+            raise self._fault(self.rounds_seen + done, odd, offers, fault)
         return played
 
     def _admit(self, offers: Offers) -> Offers:
         if (given := problem_of(offers)) != self.problem:
             raise InputError(f"Policy {self.name!r} began with {self.problem} and met {given}.")
-        if self._seen != self.problem:
+        if self._seen is not self.problem:
             offers = offers._replace(contexts=offers.contexts[:, : self._seen.features].copy())
         if isinstance(model := getattr(self.learner, "model", None), Refitted):
             model.preview(offers.contexts, offers.action_features)
         return offers
 
     def _check_rewards(self, rewards: Floats) -> None:
-        if self.policy.needs_unit_rewards and len(odd := rewards[(rewards < 0) | (rewards > 1)]):
+        if len(odd := rewards[(rewards < 0) | (rewards > 1)]):
             raise InputError(
                 f"Policy {self.name!r} needs rewards from 0 to 1, and met {odd[0]:.4g}. "
                 "Use a world of clicks, such as logistic, or another policy."
@@ -159,7 +167,7 @@ class Player:
 
 def useful_jobs(policies: Iterable[Policy], problem: Problem, n_jobs: int | None) -> int | None:
     """Plain Python holds the interpreter's lock, so its threads would only queue."""
-    return n_jobs if all(is_compiled(policy.start(problem)) for policy in policies) else 1
+    return n_jobs if n_jobs == 1 or all(is_compiled(p.start(problem)) for p in policies) else 1
 
 
 def _empty_queue(problem: Problem, feedback: Feedback) -> Queue:

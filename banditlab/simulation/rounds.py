@@ -14,7 +14,7 @@ from banditlab.core.compiled import cached_kernel
 from banditlab.core.errors import InputError
 from banditlab.environments import Block, Environment
 from banditlab.policies import Problem
-from banditlab.policies.choice import best_score
+from banditlab.policies.choice import top_score
 from banditlab.simulation.loops import Offers, Payoffs
 
 FIRST_BLOCK = 64  # rounds; the shape of the world is unknown until a block has been seen
@@ -34,13 +34,17 @@ class Rounds:
 
 
 def draw_rounds(
-    environment: Environment, truth: Generator, rng: Generator, count: int
+    environment: Environment,
+    truth: Generator,
+    rng: Generator,
+    count: int,
+    expected: Problem | None = None,
 ) -> Iterator[Rounds]:
     """`count` rounds, in blocks small enough to keep memory flat."""
     # Once glibc has freed an array this large it keeps the blocks' memory, and stops paying for
     # fresh pages in every block, which was a quarter of a small round.
     np.empty(8 * BLOCK_CELLS)
-    done, size = 0, min(FIRST_BLOCK, count)
+    done, size = 0, min(_block_size(expected) if expected else FIRST_BLOCK, count)
 
     def sizes() -> Iterator[int]:
         while size:
@@ -50,12 +54,16 @@ def draw_rounds(
         rounds = _lay_out(block, size, type(environment).__name__)
         yield rounds
         done += size
-        problem = problem_of(rounds.offers)
-        cells = problem.features + problem.actions * (1 + problem.action_features)
-        size = min(max(FIRST_BLOCK, BLOCK_CELLS // cells), count - done)
+        expected = expected or problem_of(rounds.offers)
+        size = min(_block_size(expected), count - done)
         if not size:
             return
     raise InputError(f"{type(environment).__name__} stopped after {done:,} of {count:,} rounds.")
+
+
+def _block_size(problem: Problem) -> int:
+    cells = problem.features + problem.actions * (1 + problem.action_features)
+    return max(FIRST_BLOCK, BLOCK_CELLS // cells)
 
 
 def problem_of(offers: Offers) -> Problem:
@@ -66,17 +74,18 @@ def problem_of(offers: Offers) -> Problem:
 def make_offers(
     actions: int, contexts: Floats, action_features: Floats | None, eligible: Bools | None
 ) -> Offers:
-    features = np.empty((actions, 0)) if action_features is None else action_features
+    features = np.empty((1, actions, 0)) if action_features is None else _plain(action_features)
     return Offers(
         _plain(contexts),
-        _plain(features if np.ndim(features) == 3 else np.asarray(features)[None]),
+        features if features.ndim == 3 else features[None],
         np.ones((1, actions), bool) if eligible is None else _plain(eligible, bool),
     )
 
 
 def _plain(array: Any, dtype: type = float) -> NDArray[Any]:
     """One array type for Numba, so that each loop is compiled once."""
-    return np.require(array, dtype, ["C", "W", "E"])
+    plain: NDArray[Any] = np.ascontiguousarray(array, dtype)
+    return plain if plain.flags.writeable else plain.copy()
 
 
 def _lay_out(block: Block, size: int, world: str) -> Rounds:
@@ -97,13 +106,17 @@ def _lay_out(block: Block, size: int, world: str) -> Rounds:
         if shape not in allowed:
             raise InputError(f"{world} gave {name} of shape {shape} where {allowed[0]} was due.")
     best = np.empty(size)
-    _best_means(means, offers.eligible, best)
-    if not math.isfinite(best.sum() + noise.sum()):
+    offered = means if block.eligible is None else np.where(offers.eligible, means, -np.inf)
+    if not _find_best(offered, noise, best):
         raise InputError(f"{world} gave a round with no eligible action, or a reward of NaN.")
     return Rounds(block, offers, Payoffs(means, best, rewards, noise))
 
 
 @cached_kernel
-def _best_means(means: Floats, eligible: Bools, out: Floats) -> None:
+def _find_best(means: Floats, noise: Floats, out: Floats) -> bool:
+    """Write each round's best mean, and say whether those and the noise are all finite."""
+    total = 0.0
     for row in range(len(means)):
-        out[row] = best_score(means[row], eligible[min(row, len(eligible) - 1)])
+        out[row] = top_score(means[row])
+        total += out[row] + noise[row]
+    return math.isfinite(total)

@@ -1,3 +1,4 @@
+import itertools
 import sys
 
 import numpy as np
@@ -7,40 +8,74 @@ from scipy import stats
 from banditlab.core import linalg
 from banditlab.core.compiled import kernel
 from banditlab.core.normals import TAIL_START, normals
-from banditlab.policies.choice import leader
+from banditlab.core.steps import steps
+from banditlab.policies.choice import draw_evenly, leader
+from banditlab.policies.ridge import MARGIN
 
 
 @kernel
-def exercise(tiles, source, x, matrix, product, combined, part, scratch):
+def exercise(tiles, source, x, product, part):
     linalg.copy_in(source, x)
-    linalg.multiply_symmetric(tiles, x, product)
-    linalg.combine_rows(matrix, x, combined)
-    numbers = linalg.quadratic_form(tiles, x), linalg.split_last(tiles, len(source), part, scratch)
+    forms = linalg.quadratic_form(tiles, x), linalg.multiply_symmetric(tiles, x, product)
+    bound = linalg.split_last(tiles, len(source), part)
     linalg.subtract_outer(tiles, x, 0.3)
-    return numbers
+    return forms, bound
 
 
-@pytest.mark.parametrize("size", [1, 3, 4, 5, 11, 16, 37])
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 11, 16, 37])
 def test_tiled_algebra_matches_numpy(size):
     rng = np.random.default_rng(size)
     half, x = rng.normal(size=(size, size)), rng.normal(size=size)
-    symmetric, room = half @ half.T, linalg.padded(size)
-    matrix, tiles = rng.normal(size=(size, room)), linalg.tiled(symmetric)
-    padded_x, product, combined, part, scratch = np.zeros((5, room))
+    symmetric = half @ half.T
+    tiles, (padded_x, product, part) = linalg.tiled(symmetric), np.zeros((3, linalg.padded(size)))
 
-    form, row_sum = exercise(tiles, x, padded_x, matrix, product, combined, part, scratch)
+    forms, bound = exercise(tiles, x, padded_x, product, part)
 
-    assert form == pytest.approx(x @ symmetric @ x)
+    assert forms == pytest.approx([x @ symmetric @ x] * 2)
     column = symmetric[-1] / np.sqrt(symmetric[-1, -1])
     assert part[:size] == pytest.approx(column)
-    rest = np.abs(symmetric - np.outer(column, column))
-    assert row_sum == pytest.approx(rest.sum(axis=1).max(), abs=1e-9)
     assert product[:size] == pytest.approx(symmetric @ x)
-    assert combined == pytest.approx(x @ matrix)
     assert tiles == pytest.approx(linalg.tiled(symmetric - 0.3 * np.outer(x, x)))
+    if size > 1:
+        values = np.linalg.eigvalsh(symmetric - np.outer(column, column))[1:]
+        assert bound == pytest.approx(values.mean() + values.std() * np.sqrt(size - 2))
+        assert bound * MARGIN >= values.max()
 
 
-@pytest.mark.parametrize("count", [1, 3, 4, 5, 63, 64, 65, 66, 131])
+@kernel
+def fill_and_multiply(panel, vectors, x, each, singly):
+    for action in range(len(vectors)):
+        linalg.add_to_one(panel, action, 2.0, vectors[action])
+    for action in range(len(vectors)):
+        singly[action] = linalg.dot_one(panel, action, x)
+    linalg.dot_each(panel, x, each)
+
+
+@pytest.mark.parametrize(("actions", "size"), [(1, 4), (5, 8), (8, 4), (9, 12), (101, 24)])
+def test_panels_match_numpy(actions, size):
+    rng = np.random.default_rng(actions)
+    vectors, x = rng.normal(size=(actions, size)), rng.normal(size=size)
+    [panel], (each, singly) = linalg.empty_panels(1, actions, size), linalg.per_action(2, actions)
+    fill_and_multiply(panel, vectors, x, each, singly)
+    assert each[:actions] == pytest.approx(2 * vectors @ x)
+    assert singly[:actions] == pytest.approx(2 * vectors @ x)
+    assert np.isnan(each[actions:]).all()
+
+
+@kernel
+def count_steps(start, stop, by):
+    turns = total = 0
+    for at in steps(start, stop, by):
+        turns, total = turns + 1, total + at
+    return turns, total
+
+
+def test_steps_are_a_range():
+    for bounds in itertools.product([0, 1, 8], [-3, 0, 1, 8, 9, 70], [1, 4, 64]):
+        assert count_steps(*bounds) == (len(range(*bounds)), sum(range(*bounds)))
+
+
+@pytest.mark.parametrize("count", [1, 3, 7, 8, 9, 63, 64, 65, 66, 131])
 def test_leader_finds_the_last_best_eligible_action_and_its_ties(count):
     rng = np.random.default_rng(count)
     for _ in range(200):
@@ -68,9 +103,9 @@ def test_normals_are_independent_within_and_between_fills():
 
 
 def test_a_kernel_keeps_no_generator():
-    rng = np.random.default_rng(0)
-    normals(rng, 3)
+    rng, eligible = np.random.default_rng(0), np.ones(3, bool)
+    draw_evenly(eligible, rng)
     references = sys.getrefcount(rng)
     for _ in range(5):
-        normals(rng, 3)
+        draw_evenly(eligible, rng)
     assert sys.getrefcount(rng) == references

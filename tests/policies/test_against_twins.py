@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 import banditlab as bl
 from banditlab import policies
 from banditlab.core.parallel import stream
-from banditlab.policies import Problem
+from banditlab.policies import Offer, Problem
 from banditlab.policies.beta_quadrature import SCRATCH_ROWS, beta_chances_of_being_largest
 from banditlab.simulation.player import Player
 from banditlab.simulation.rounds import draw_rounds, problem_of
@@ -30,7 +30,7 @@ def thompson(means, widths, t):
 
 def bootstrap():
     learner = policies.BootstrapThompson(members=5).start(Problem(4, 5))
-    starts = learner.model.coefficients[:, :20].T.reshape(5, -1)
+    starts = learner.model.coefficients.swapaxes(1, 2)[:5, :, :6].reshape(5, -1)
     return twins.Bootstrap(starts, int(learner.coin[0]))
 
 
@@ -156,4 +156,17 @@ def test_a_window_does_not_drift_in_half_a_million_rounds():
     last = np.flatnonzero(actions[-200:] == 0) - 200
     x = np.c_[rounds.offers.contexts[last], np.ones(len(last))]
     expected, _ = twins.ridge(x, list(zip(x, rewards[last], np.ones(len(x)), strict=True)))
-    assert x @ player.learner.model.model.coefficients[:, 0] == pytest.approx(expected, abs=1e-5)
+    assert x @ player.learner.model.model.coefficients[0, :, 0] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{}, {"intercept": False}, {"window": 50}, {"shared": True}])
+def test_no_width_exceeds_its_bound(settings):
+    player, rng = Player(policies.LinUCB(**settings), Problem(3, 3)), stream(1, 2)
+    model = player.learner.model
+    for replication in range(40):
+        [rounds] = draw_rounds(Stretched(3, 3), stream(1, 0), stream(1, 1, replication), 20)
+        player.play(rounds, rng)
+        for context in rng.normal(size=(5, 3)) * [0.01, 1, 100]:
+            offer = Offer(context, np.empty((3, 0)), np.ones(3, bool), 0)
+            model.predict_with_bounds(offer)
+            assert all(model.width(offer, action) <= model.bounds[action] for action in range(3))
