@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from importlib.metadata import distribution
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -120,7 +121,7 @@ def _labels(table: Columns, column: str) -> pd.Categorical:
 
 
 def _digits() -> pd.DataFrame:
-    from sklearn.datasets import load_digits
-
-    frame: pd.DataFrame = load_digits(as_frame=True).frame
-    return frame.rename(columns={"target": "label"})
+    """Read from scikit-learn's own file, since importing it would take longer than a small run."""
+    path = str(distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz"))
+    pixels = [f"pixel_{row}_{column}" for row in range(8) for column in range(8)]
+    return pd.read_csv(path, names=[*pixels, "label"], dtype=dict.fromkeys(pixels, float))

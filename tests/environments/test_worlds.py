@@ -161,3 +161,12 @@ def test_one_bad_cell_does_not_turn_a_labelled_tables_numbers_into_categories():
         worlds.Classification(table).feature_names()
     codes = table.assign(size=["2", "3", "4", "5", "more"] * 6)
     assert len(worlds.Classification(codes).feature_names()) == 5
+
+
+def test_the_digits_are_those_that_scikit_learn_loads():
+    from sklearn.datasets import load_digits
+
+    frame = load_digits(as_frame=True).frame
+    worlds = bl.environments.Classification(), bl.environments.Classification(frame, "target")
+    ours, theirs = (bl.draw_log(world, bl.policies.Uniform(), rounds=1797) for world in worlds)
+    assert ours.to_frame().equals(theirs.to_frame())
