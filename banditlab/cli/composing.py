@@ -53,6 +53,14 @@ def hydra_errors() -> Iterator[None]:
         raise InputError(" ".join(str(error).strip().splitlines()[:2])) from error
 
 
+def hydra_started() -> hydra.initialize_config_module:
+    """Every config is in Hydra's store, so it is pointed at a package that has none.
+
+    Plain `initialize` would read the source of every frame on the stack to find its caller.
+    """
+    return hydra.initialize_config_module("banditlab.cli.commands", "banditlab", "1.3")
+
+
 class Grid:
     """The cells of a request. A single run is a grid of one.
 
@@ -107,7 +115,7 @@ class Grid:
             for key, group in self.command.groups.items()
         }
         lines = [str(o.input_line) for key, o in overrides.items() if self._applies(key, choices)]
-        with hydra_errors(), hydra.initialize(config_path=None, version_base="1.3"):
+        with hydra_errors(), hydra_started():
             config: Any = OmegaConf.to_container(hydra.compose("banditlab", lines))
         return Composed(config, choices)
 

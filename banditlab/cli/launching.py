@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import MissingConfigException
 from omegaconf import DictConfig
 
-from banditlab.cli.composing import hydra_errors
+from banditlab.cli.composing import hydra_errors, hydra_started
 from banditlab.cli.computing import Abandoned, Task, Worker
 from banditlab.cli.overrides import Request
 from banditlab.cli.workers import ONE_THREAD, Tasks
@@ -75,8 +74,7 @@ def _launch(
 
     # Only this setting is open to new keys; elsewhere a new key is a typing mistake.
     lines = [f"{'++' if 'parameters.' in k else ''}{k}={text}" for k, text in launcher.items()]
-    started = hydra.initialize(config_path=None, job_name="banditlab", version_base="1.3")
-    with started, hydra_errors(), patch.dict(os.environ, ONE_THREAD):
+    with hydra_started(), hydra_errors(), patch.dict(os.environ, ONE_THREAD):
         # `hydra.main` ends in this call, after reading sys.argv with a parser that fails on 3.14.
         runner: Any = GlobalHydra.instance().hydra
         try:

@@ -6,6 +6,7 @@ import re
 import sys
 from importlib import import_module
 from importlib.resources import files
+from types import ModuleType
 
 from banditlab.core.errors import InputError, suggestion
 
@@ -29,8 +30,8 @@ INTERRUPTED = 130
 
 
 def main() -> None:
-    # Imports and compilation make a million lasting objects. Sweeping them again and again, and
-    # once more at exit, was a quarter of a small run.
+    # Compiling makes a million lasting objects. Sweeping them again and again, and once more at
+    # exit, would be a quarter of a small run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
@@ -65,7 +66,19 @@ def dispatch(arguments: list[str]) -> None:
 
         print(with_choices(_help(name), name))
     else:
-        import_module(f"banditlab.cli.commands.{name}").main(rest)
+        _imported(f"banditlab.cli.commands.{name}").main(rest)
+
+
+def _imported(module: str) -> ModuleType:
+    """What an import makes will last, so the garbage collector need never look at it."""
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[module]
 
 
 def _help(page: str) -> str:
