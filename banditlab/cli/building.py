@@ -22,11 +22,11 @@ def find_class(node: Config, path: str) -> type[Settings]:
     name = node.get("_target_")
     if not isinstance(name, str):
         raise InputError(f"{path} needs a line `_target_: module.Class` in its YAML file.")
-    # Last on the path, so that no file of the user's can stand in for a library.
-    for folder in (Path.cwd(), *(Path.cwd() / folder for folder in FOLDERS)):
-        if not name.startswith("banditlab.") and str(folder) not in sys.path:
-            sys.path.append(str(folder))
-    importlib.invalidate_caches()  # a folder may have been made since Python last looked
+    if not name.startswith("banditlab."):
+        # Last on the path, so that no file of the user's can stand in for a library.
+        folders = map(str, (Path.cwd(), *(Path.cwd() / folder for folder in FOLDERS)))
+        sys.path += [folder for folder in folders if folder not in sys.path]
+        importlib.invalidate_caches()  # a folder may have been made since Python last looked
     try:
         found = pkgutil.resolve_name(":".join(name.rsplit(".", 1)))
     except (ImportError, AttributeError, ValueError) as error:

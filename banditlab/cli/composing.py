@@ -20,7 +20,8 @@ from omegaconf.errors import OmegaConfBaseException
 from banditlab.cli import presets
 from banditlab.cli.building import find_class, with_defaults
 from banditlab.cli.command import Command, Config, Outcome
-from banditlab.cli.overrides import NAMED_PARTS, Request
+from banditlab.cli.overrides import NAMED_PARTS
+from banditlab.cli.request import Request
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Progress
 from banditlab.core.settings import annotations, checked

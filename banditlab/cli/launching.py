@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 
 from banditlab.cli.composing import hydra_errors, hydra_started
 from banditlab.cli.computing import Abandoned, Task, Worker
-from banditlab.cli.overrides import Request
+from banditlab.cli.request import Request
 from banditlab.cli.workers import ONE_THREAD, Tasks
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import cores

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from banditlab.cli.command import Command
 from banditlab.cli.composing import Grid, as_yaml
-from banditlab.cli.overrides import parse
 from banditlab.cli.painters import painters
+from banditlab.cli.request import parse
 from banditlab.cli.terminal import print_report, progress_bar
 from banditlab.core.parallel import cores, using_cores
 from banditlab.experiments.store import RECORD, write_json

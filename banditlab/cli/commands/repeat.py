@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 
 from banditlab.cli.main import COMMANDS
-from banditlab.cli.overrides import SWEEP_FLAGS, folder_and_settings
+from banditlab.cli.request import SWEEP_FLAGS, folder_and_settings
 from banditlab.cli.running import new_folder
 from banditlab.core.errors import InputError, listed
 from banditlab.experiments.provenance import file_digest, versions

@@ -1,7 +1,7 @@
 """banditlab report"""
 
-from banditlab.cli.overrides import figure_formats, folder_and_settings
 from banditlab.cli.painters import MOST_PAINTERS, painters
+from banditlab.cli.request import figure_formats, folder_and_settings
 from banditlab.cli.terminal import print_report
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.paths import user_path
