@@ -150,6 +150,8 @@ class Grid:
             key: {"name": setting.default} if key in NAMED_PARTS else setting.default
             for key, setting in self.command.settings.items()
         }
+        for key in settings:  # an earlier command in this process may have had a group of that name
+            store.repo.pop(key, None)
         store.store("banditlab", {"defaults": defaults, **settings})
         return members
 

@@ -137,6 +137,11 @@ def test_users_text_stays_text(cli):
     assert "=2+2" in result_in("run")["targets"]["=3+3"]["segments"]
 
 
+def test_one_commands_group_does_not_capture_anothers_setting(cli):
+    assert yaml.safe_load(cli("study --cfg job").stdout)["target"]["alpha"] == 1
+    assert yaml.safe_load(cli("continuous target=9.5 --cfg job").stdout)["target"] == "9.5"
+
+
 def test_columns_apart_by_commas_get_the_list_that_was_meant(cli):
     shop(60).to_csv("log.csv", index=False)
     line = "evaluate log=log.csv target=uniform n_jobs=1 figures=[] context="
