@@ -18,6 +18,7 @@ import banditlab as bl
 POLICIES = {
     p.name: p for p in (bl.policies.LinUCB(), bl.policies.Thompson(), bl.policies.EpsilonGreedy())
 }
+SHAPES = [f"{k}x{d}" for k in (5, 10, 30, 100) for d in (5, 10, 20, 50)]
 ROUNDS = 20_000  # as in the yardstick
 
 
@@ -46,7 +47,8 @@ def beside_yardstick(python, yardstick, shapes):
             f"| {cell['policy']} | {cell['actions']} x {cell['features']} | "
             f"{cell['rounds_per_second'] / 1e3:,.0f} | {ours / 1e3:,.0f} | {ratios[-1]:.1f} |"
         )
-    print(f"Thousands of rounds a CPU-second. Geo. mean: {statistics.geometric_mean(ratios):.2f}x")
+    mean = statistics.geometric_mean(ratios)
+    print(f"Thousands of rounds a CPU-second. Geometric mean {mean:.2f}x, least {min(ratios):.2f}x")
     os.sched_setaffinity(0, cores)
 
 
@@ -67,7 +69,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    beside_yardstick(sys.argv[1], sys.argv[2], sys.argv[3:] or ["10x10", "10x50", "100x20"])
+    beside_yardstick(sys.argv[1], sys.argv[2], sys.argv[3:] or SHAPES)
     if not sys.argv[3:]:
         on_two_cores()
         memory()
