@@ -12,25 +12,30 @@ import numpy as np
 from banditlab.core import linalg
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import cached_kernel, inlined
-from banditlab.core.lanes import LANES
+from banditlab.core.lanes import LANES, TILE, Lanes, larger, load, spread, store
 from banditlab.core.linalg import aligned_zeros
+from banditlab.core.steps import steps
+from banditlab.policies.choice import top_score
 from banditlab.policies.ridge import check_room
 
 LEAST_NOVELTY = 0.01  # prior variance that the basis must leave unexplained; keeps it well posed
 LEAST_SURPRISE = 0.25  # error plus deviation
+HALVINGS = 8
+_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
 
 
 class Processes(NamedTuple):
     """With k the kernel between x and a basis, the mean is k'weights and the variance 1 - k'Sk."""
 
     sizes: Ints
-    points: Floats  # actions x features x capacity
+    points: Floats  # actions x batches x features x the sixteen points of a batch
     weights: Floats
     shrinkages: Floats  # the tiles of S
     inverses: Floats  # the tiles of the inverse of the basis's kernel matrix
     similarities: Floats  # k, as of the last `locate`
     projection: Floats
     direction: Floats
+    capacity: int
     noise: float
 
 
@@ -39,19 +44,31 @@ def _span(processes: Processes, action: int) -> int:
     return int(-(-processes.sizes[action] // LANES) * LANES)
 
 
+@inlined
+def _gaussian(squares: Lanes) -> Lanes:
+    """exp(-squares / 2) to 13 digits, down to 1e-22. The library's takes one number at a time."""
+    small = larger(spread(-50.0, TILE), -0.5 * squares) * 2.0**-HALVINGS
+    value = spread(0.0, TILE)
+    for coefficient in _SERIES:
+        value = value * small + coefficient
+    for _ in range(HALVINGS):
+        value = value * value
+    return value
+
+
 @cached_kernel
 def locate(processes: Processes, action: int, x: Floats) -> float:
     """Compare x with an action's basis, and return the mean there."""
     size, span = processes.sizes[action], _span(processes, action)
-    k = processes.similarities[action]
-    for point in range(span):
+    k, points = processes.similarities[action], processes.points[action]
+    for start in steps(0, size, TILE):
+        squares = spread(0.0, TILE)
+        for i in steps(0, len(x), 1):
+            gaps = load(points, start * len(x) + i * TILE, TILE) - x[i]
+            squares += gaps * gaps
+        store(k, start, _gaussian(squares))
+    for point in steps(size, span, 1):
         k[point] = 0.0
-    for i in range(len(x)):
-        column, value = processes.points[action, i], x[i]
-        for point in range(size):
-            k[point] += (column[point] - value) ** 2
-    for point in range(size):
-        k[point] = math.exp(-0.5 * k[point]) if k[point] < 100 else 0.0
     return linalg.dot(k[:span], processes.weights[action])
 
 
@@ -64,9 +81,7 @@ def deviation(processes: Processes, action: int) -> float:
 @cached_kernel
 def deviation_bound(processes: Processes, action: int) -> float:
     """The deviation had only the nearest basis point been seen."""
-    nearest = 0.0
-    for point in range(processes.sizes[action]):
-        nearest = max(nearest, processes.similarities[action, point])
+    nearest = larger(0.0, top_score(processes.similarities[action, : processes.sizes[action]]))
     return math.sqrt(1 - nearest**2 / (1 + processes.noise)) * (1 + 1e-9)
 
 
@@ -80,7 +95,7 @@ def observe(processes: Processes, action: int, x: Floats, y: float) -> None:
     variance = max(1 - linalg.multiply_symmetric(shrinkage, k, direction), 0.0)
     novelty = 1 - linalg.multiply_symmetric(inverse, k, projection)
     is_worth_keeping = novelty > LEAST_NOVELTY and abs(error) + math.sqrt(variance) > LEAST_SURPRISE
-    if is_worth_keeping and size < processes.points.shape[2]:
+    if is_worth_keeping and size < processes.capacity:
         if size == span:
             for cell in range(_cells(span), _cells(span + LANES)):
                 shrinkage[cell] = inverse[cell] = 0.0
@@ -90,7 +105,7 @@ def observe(processes: Processes, action: int, x: Floats, y: float) -> None:
         direction[size] = projection[size] = -1.0
         linalg.subtract_outer(inverse, projection[:span], -1 / novelty)
         for i in range(len(x)):
-            processes.points[action, i, size] = x[i]
+            processes.points[action, size // TILE, i, size % TILE] = x[i]
         processes.sizes[action] += 1
     else:
         for point in range(span):
@@ -108,17 +123,18 @@ def _cells(span: int) -> int:
 
 
 def processes(actions: int, features: int, capacity: int, noise: float) -> Processes:
-    span = linalg.padded(capacity)
+    span, room = linalg.padded(capacity), linalg.padded(capacity, TILE)
     cells = _cells(span)
     check_room(actions * (2 * cells + features * capacity), "Use a smaller capacity.")
     return Processes(
         sizes=np.zeros(actions, np.int64),
-        points=aligned_zeros(actions, features, capacity),
+        points=aligned_zeros(actions, room // TILE, features, TILE),
         weights=aligned_zeros(actions, span),
         shrinkages=aligned_zeros(actions, cells),
         inverses=aligned_zeros(actions, cells),
-        similarities=aligned_zeros(actions, span),
+        similarities=aligned_zeros(actions, room),
         projection=aligned_zeros(span),
         direction=aligned_zeros(span),
+        capacity=capacity,
         noise=noise,
     )
