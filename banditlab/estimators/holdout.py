@@ -121,4 +121,4 @@ def trained(policy: Policy, log: Log, split: Split, actions: int) -> Candidate:
             matrix = np.pad(matrix, [(0, 0), (0, actions - matrix.shape[1])])
         return Dense(len(matrix), actions, matrix)
 
-    return Candidate(chances, features.offer_cells)
+    return Candidate(chances, features.problem.cells)

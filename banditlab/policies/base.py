@@ -22,6 +22,11 @@ class Problem:
     action_features: int = 0
     seed: int = field(default=0, compare=False, repr=False)  # for randomness outside `draw`
 
+    @property
+    def cells(self) -> int:
+        """About how many numbers one round takes."""
+        return self.features + self.actions * (1 + self.action_features)
+
 
 class Offer(NamedTuple):
     """What a learner sees of one round. The arrays are the loop's: read them, keep only copies."""

@@ -31,6 +31,21 @@ def spaced_rows(rows: int, most: int) -> Ints:
     return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
+def decisions_in(log: Log, rows: Ints) -> Decisions:
+    propensities = np.full(len(rows), np.nan) if log.propensity is None else log.propensity[rows]
+    return Decisions(log.action.codes[rows].astype(np.int64), log.reward[rows], propensities)
+
+
+def candidates_in(log: Log, rows: Ints) -> tuple[Ints, Ints, pd.DataFrame]:
+    """For every eligible action of some rows: the row among them, the action, its features."""
+    eligible, table = log.eligible, log.candidate_features
+    if eligible is None or table is None:
+        return np.empty(0, int), np.empty(0, int), pd.DataFrame()
+    places = entries(eligible, rows)
+    owners = np.repeat(np.arange(len(rows)), eligible.indptr[rows + 1] - eligible.indptr[rows])
+    return owners, eligible.indices[places], take_rows(table, places)
+
+
 class LogFeatures:
     """Encodes the context (with the position, if any) and the actions' features."""
 
@@ -61,14 +76,9 @@ class LogFeatures:
         return self._context.transform(part)
 
     def changing(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
-        """For every eligible action of some rows: the row among them, the action, its features."""
-        eligible, table = self.log.eligible, self.log.candidate_features
-        if eligible is None or table is None:
-            return np.empty(0, int), np.empty(0, int), np.empty((0, 0))
-        places = entries(eligible, rows)
-        owners = np.repeat(np.arange(len(rows)), eligible.indptr[rows + 1] - eligible.indptr[rows])
-        features = self._candidates.transform(take_rows(table, places))
-        return owners, eligible.indices[places], features
+        """`candidates_in`, with the features encoded."""
+        owners, actions, table = candidates_in(self.log, rows)
+        return owners, actions, self._candidates.transform(table)
 
     def offers(self, rows: Ints) -> Offers:
         problem, eligible, features = self.problem, self.log.eligible, self.fixed
@@ -80,19 +90,7 @@ class LogFeatures:
         mask = None if eligible is None else eligible[rows].toarray()
         return make_offers(problem.actions, self.contexts(rows), features, mask)
 
-    @property
-    def offer_cells(self) -> int:
-        problem = self.problem
-        return problem.features + problem.actions * (1 + problem.action_features)
-
-    def decisions(self, rows: Ints) -> Decisions:
-        log = self.log
-        propensities = (
-            np.full(len(rows), np.nan) if log.propensity is None else log.propensity[rows]
-        )
-        return Decisions(log.action.codes[rows].astype(np.int64), log.reward[rows], propensities)
-
     def teach(self, player: Player, rows: Ints) -> None:
         """Train a player on some rows, in the order given."""
-        for chunk in chunks(len(rows), self.offer_cells):
-            player.teach(self.offers(rows[chunk]), self.decisions(rows[chunk]))
+        for chunk in chunks(len(rows), self.problem.cells):
+            player.teach(self.offers(rows[chunk]), decisions_in(self.log, rows[chunk]))

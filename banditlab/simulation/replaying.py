@@ -21,12 +21,14 @@ from banditlab.core.settings import (
 from banditlab.core.statistics import std_error_of_mean
 from banditlab.logs import Log
 from banditlab.policies import Policy
-from banditlab.simulation.logged import LogFeatures
+from banditlab.simulation.logged import LogFeatures, decisions_in
 from banditlab.simulation.online import CURVE_POINTS
 from banditlab.simulation.player import Feedback, Player, useful_jobs
 
 PARTS, THINNING, POLICY, START = range(4)  # the random streams
 FEW_ROUNDS = 100  # in a run
+FALSE_ALARM = 1e-6  # the most that a log with true propensities is refused
+ROUNDING = 0.05  # how far rounded propensities may take their inverses' mean
 FEW_REWARDS = 20  # other than zero, in all of a policy's runs
 
 
@@ -124,6 +126,7 @@ def replay(
         raise InputError("Replay needs the log's propensities. Name their column with propensity=.")
     weights = np.ones(len(log)) if log.row_weight is None else log.row_weight
     least, warnings = _least_propensity(log, log.propensity)
+    _check_propensities(log, log.propensity, weights, least)
     threshold = plan.threshold or least
     if threshold > least:
         warnings.append(
@@ -169,13 +172,35 @@ def _check_kept(rewards: dict[str, list[Floats]], rows: int, threshold: float) -
     return warnings
 
 
+def _choices(log: Log) -> int | Ints:
+    return len(log.actions) if log.eligible is None else np.diff(log.eligible.indptr)
+
+
+def _check_propensities(log: Log, propensity: Floats, weights: Floats, least: float) -> None:
+    """If they are true, 1 / propensity averages the number of eligible actions."""
+    choices = _choices(log)
+    terms, most = 1 / (choices * propensity), 1 / (np.min(choices) * min(least, propensity.min()))
+    # Row weights undo a subsampling, or else are the user's own emphasis. Either mean may be right.
+    for counts in (np.ones(len(log)), weights / weights.max()):
+        ratio = float(np.average(terms, weights=counts))
+        gap = abs(ratio - 1)
+        # Bernstein's inequality: a term lies between 0 and `most`, which so bounds its variance.
+        chance = 2 * np.exp(-counts.sum() * gap**2 / (2 * most * (1 + gap / 3)))
+        if gap <= ROUNDING or chance >= FALSE_ALARM:
+            return
+    raise InputError(
+        f"1 / propensity averages {ratio:.2f} times the number of eligible actions, and should "
+        "match it. Check propensity=; if some actions could not be taken, give eligible=."
+    )
+
+
 def _least_propensity(log: Log, propensity: Floats) -> tuple[float, list[str]]:
     """The logger's least probability for an eligible action, and any doubt about it."""
     unsupported = InputError(
         "The logging policy gave some eligible actions no probability, so a replay cannot follow a "
         "learner that picks them. Use a log that explores every action, or `evaluate`."
     )
-    choices = len(log.actions) if log.eligible is None else np.diff(log.eligible.indptr)
+    choices = _choices(log)
     if (logged := log.logging_probabilities) is not None:
         least = 1.0
         for chunk in chunks(len(log), len(log.actions)):
@@ -228,8 +253,8 @@ def _run(
     for player in players:
         features.teach(player, earlier)
     kept = [[np.empty(0)] for _ in players]
-    for chunk in chunks(len(offered), features.offer_cells):
-        offers, logged = features.offers(offered[chunk]), features.decisions(offered[chunk])
+    for chunk in chunks(len(offered), features.problem.cells):
+        offers, logged = features.offers(offered[chunk]), decisions_in(plan.log, offered[chunk])
         for player, rng, rewards in zip(players, streams, kept, strict=True):
             rewards.append(logged.rewards[player.replay(offers, logged, rng)])
         advance(len(logged.rewards) / len(offered))

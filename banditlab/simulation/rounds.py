@@ -62,8 +62,7 @@ def draw_rounds(
 
 
 def _block_size(problem: Problem) -> int:
-    cells = problem.features + problem.actions * (1 + problem.action_features)
-    return max(FIRST_BLOCK, BLOCK_CELLS // cells)
+    return max(FIRST_BLOCK, BLOCK_CELLS // problem.cells)
 
 
 def problem_of(offers: Offers) -> Problem:

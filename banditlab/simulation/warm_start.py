@@ -10,8 +10,8 @@ from banditlab.core.arrays import Floats, Ints, chunks
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.environments import Environment
 from banditlab.logs import Log
-from banditlab.logs.rows import entries, take_rows
 from banditlab.policies import Problem, Uniform
+from banditlab.simulation.logged import candidates_in, decisions_in
 from banditlab.simulation.loops import Decisions, Offers
 from banditlab.simulation.player import Player
 from banditlab.simulation.rounds import draw_rounds, make_offers, problem_of
@@ -48,19 +48,15 @@ def logged_lessons(log: Log, world: Environment, problem: Problem) -> Lessons:
             f"The warm start has a feature {beyond}, so it is from a world with more features than "
             "this one. Use the settings that made the log."
         )
-    for chunk in chunks(
-        len(log), problem.features + problem.actions * (1 + problem.action_features)
-    ):
+    for chunk in chunks(len(log), problem.cells):
         rows, eligible = np.arange(chunk.start, chunk.stop), None
         if log.eligible is not None:
             eligible = np.zeros((len(rows), problem.actions), bool)
             eligible[:, numbers] = log.eligible[rows].toarray()
         contexts = _numbers(log.context.iloc[chunk][names])
         features = _action_features(log, rows, numbers, problem)
-        propensities = (
-            np.full(len(rows), np.nan) if log.propensity is None else log.propensity[rows]
-        )
-        decisions = Decisions(numbers[log.action.codes[rows]], log.reward[rows], propensities)
+        logged = decisions_in(log, rows)
+        decisions = logged._replace(actions=numbers[logged.actions])
         yield make_offers(problem.actions, contexts, features, eligible), decisions
 
 
@@ -69,14 +65,9 @@ def _action_features(log: Log, rows: Ints, numbers: Ints, problem: Problem) -> F
         return None
     features = np.zeros((len(rows), problem.actions, due))
     fixed, changing = log.action_features, log.candidate_features
-    if changing is not None and log.eligible is not None and changing.shape[1] == due:
-        places = entries(log.eligible, rows)
-        owners = np.repeat(
-            np.arange(len(rows)), np.diff(log.eligible.indptr[rows[0] : rows[-1] + 2])
-        )
-        features[owners, numbers[log.eligible.indices[places]]] = _numbers(
-            take_rows(changing, places)
-        )
+    if changing is not None and changing.shape[1] == due:
+        owners, actions, table = candidates_in(log, rows)
+        features[owners, numbers[actions]] = _numbers(table)
     elif fixed is not None and fixed.shape[1] == due:
         features[:, numbers] = _numbers(fixed)
     else:

@@ -156,3 +156,22 @@ def test_a_warm_start_is_matched_by_action_id_and_feature_name():
     ]:
         with pytest.raises(bl.InputError, match=fault):
             bl.simulate(Slopes(), policy, rounds=1, warm_start=start)
+
+
+def test_propensities_that_cannot_be_true_are_refused():
+    log = skewed_log(20_000)
+    with pytest.raises(bl.InputError, match=r"averages (1\.9|2\.0)\d times"):
+        bl.replay(skewed_log(20_000, propensity=log.propensity / 2), LinUCB())
+    # The logger chose evenly between two of the three, and the log does not say which two.
+    actions = np.random.default_rng(1).integers(2, size=20_000) + (log.context["x0"] > 0)
+    with pytest.raises(bl.InputError, match=r"averages 0\.67 times"):
+        bl.replay(skewed_log(20_000, action=actions, propensity=np.full(20_000, 0.5)), LinUCB())
+
+
+def test_true_propensities_with_a_heavy_tail_are_not_refused():
+    for seed in range(20):
+        drawn = bl.draw_log(Slopes(), Thompson(floor=0.002), rounds=3000, seed=seed)
+        log = bl.Log(action=drawn.action, reward=drawn.reward, propensity=drawn.propensity)
+        assert (
+            bl.replay(log, Uniform(), replications=1, threshold=0.1).summary.notna().any(axis=None)
+        )
