@@ -115,7 +115,11 @@ def as_features(name: str, values: Any, prefix: str) -> pd.DataFrame:
         if array.dtype.kind in "biuf":
             return pd.DataFrame(array.astype(np.float64, copy=False), columns=names, copy=False)
         return Columns(FrameSource(pd.DataFrame(array, columns=names))).features(list(names))
-    refuse_repeated_names([str(column) for column in values.columns], name)
+    refuse_repeated_names(labels := [str(column) for column in values.columns], name)
+    if all(kind == np.float64 for kind in values.dtypes):
+        frame = values.copy(deep=False)
+        frame.index, frame.columns = pd.RangeIndex(len(frame)), pd.Index(labels)
+        return frame
     columns = {str(label): _feature(column) for label, column in values.items()}
     return frame_over(columns, len(values))
 
@@ -166,8 +170,8 @@ def as_id_lists(eligible: Any) -> tuple[list[int], list[Any]]:
     return [len(ids) for ids in sets], [action for ids in sets for action in ids]
 
 
-def mask_of(sizes: list[int], ids: list[Any], actions: "pd.Index[Any]") -> "csr_array[Any]":
-    named = as_text(pd.Series(ids, dtype=object))
+def mask_of(sizes: list[int], ids: Any, actions: "pd.Index[Any]") -> "csr_array[Any]":
+    named = ids if isinstance(ids, pd.Categorical) else as_text(pd.Series(ids, dtype=object))
     columns = np.append(column_numbers(actions, named.categories), -1)[named.codes]
     if (columns < 0).any():
         unknown = ids[int(columns.argmin())]

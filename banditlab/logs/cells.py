@@ -17,12 +17,13 @@ Cells = Any  # an Arrow array
 TEXT = pa.large_string()
 PADDING = " \t\u00a0"
 
+_TEXT_IDS = {kind.id for kind in (pa.string(), TEXT, pa.string_view())}
 _COMMAS_TO_POINTS = bytes.maketrans(b",.", b".!")  # a point among decimal commas is no number
 _ISO_TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 
 
 def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), TEXT, pa.string_view())
+    return kind.id in _TEXT_IDS
 
 
 def is_list(kind: Any) -> bool:
@@ -92,7 +93,8 @@ def parts_of(cells: Cells) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
 
 def floats_of(cells: Cells, has_decimal_commas: bool = False) -> Floats | None:
     """With NaN for a blank, or None if a cell is not a plain number."""
-    kind = cells.type
+    if (kind := cells.type) == pa.float64():
+        return np.asarray(cells)
     if types.is_dictionary(kind):
         return floats_of(cells.dictionary_decode(), has_decimal_commas)
     if is_text(kind) and has_decimal_commas:
@@ -119,8 +121,8 @@ def times_of(cells: Cells) -> Times | None:
 
 def _converted(cells: Cells, kind: Any) -> NDArray[Any] | None:
     try:
-        if len(cells) > 4096:
-            cells[:16].cast(kind, safe=False)  # a cast that fails is slow for every bad cell
+        if is_text(cells.type) and (len(cells) > 2**14 or kind != pa.float64()):
+            cells[:4].cast(kind, safe=False)  # a cast that fails is slow for every bad cell
         return np.asarray(cells.cast(kind, safe=False))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
@@ -128,7 +130,7 @@ def _converted(cells: Cells, kind: Any) -> NDArray[Any] | None:
 
 def unpadded(cells: Cells, are_guarded: bool = False) -> Cells:
     """CSV cells without the spaces around them, or the apostrophe that `guard_cell` put first."""
-    starts, data = parts_of(cells)
+    starts, data = parts_of(cells := cells.cast(TEXT))
     text = data[starts[0] : starts[-1]]
     if not ((text <= ord("'" if are_guarded else " ")) | (text == 0xA0)).any():
         return cells

@@ -14,7 +14,10 @@ from banditlab.logs import arguments
 from banditlab.logs.columns import Columns
 from banditlab.logs.record import match_ids
 from banditlab.logs.rows import take_rows
+from banditlab.logs.source import as_text
 from banditlab.logs.spelling import id_text, natural_order
+
+_LISTS = json.JSONDecoder(parse_int=str)
 
 
 def declared_actions(declared: int | Sequence[object], known: Sequence[str]) -> "pd.Index[Any]":
@@ -47,30 +50,33 @@ class EligibleSets:
             f"The eligible actions (column {name!r}) are blank",
             "Fill them in, or leave the column out with eligible=false.",
         )
-        known = set(logged)
-        lists = [cell for cell in cells.categories if cell not in known]
+        known, texts = set(logged.tolist()), cells.categories.tolist()
+        lists = [cell for cell in texts if cell not in known]
         separator = next((mark for mark in ";|," if any(mark in cell for cell in lists)), ";")
-        self._sets = [
-            [cell] if cell in known and ";" not in cell else _split(cell, separator)
-            for cell in cells.categories
-        ]
+        self._sizes, items = [], []
+        for cell in texts:
+            ids = [cell] if cell in known and ";" not in cell else _split(cell, separator)
+            self._sizes.append(len(ids))
+            items += ids
+        self._items = as_text(pd.Series(items, dtype=object))
 
     @property
     def ids(self) -> set[str]:
-        return set().union(*self._sets)
+        return set(self._items.categories.tolist())
 
     def mask(self, actions: "pd.Index[Any]") -> "csr_array[Any]":
-        distinct = arguments.mask_of(*arguments.as_id_lists(self._sets), actions)
+        distinct = arguments.mask_of(self._sizes, self._items, actions)
         return take_rows(distinct, self._cells.codes)  # type: ignore[no-any-return]
 
 
 def _split(cell: str, separator: str) -> list[str]:
     if not (cell.startswith("[") and cell.endswith("]")):
-        return [item.strip() for item in cell.split(separator) if item.strip()]
+        return list(filter(None, map(str.strip, cell.split(separator))))
     try:
-        return [id_text(item) for item in json.loads(cell, parse_int=str)]
+        items: list[Any] = _LISTS.decode(cell)
     except (ValueError, RecursionError):  # a Python list, as pandas writes one
         return [item.strip(" '\"") for item in cell[1:-1].split(",") if item.strip()]
+    return items if set(map(type, items)) == {str} else list(map(id_text, items))
 
 
 def probability_columns(
@@ -87,19 +93,17 @@ def probability_columns(
                 f"Expected names such as {prefix}{known[0]}."
             )
         return {}
+    unknown = [name for name, number in zip(found.values(), numbers, strict=True) if number < 0]
+    kinds = table.features(unknown).dtypes
     columns = {}
     for (suffix, name), number in zip(found.items(), numbers, strict=True):
         if number >= 0:
             # Where two headers differ only in case, the exact one keeps the action.
             is_taken = suffix != known[number] and known[number] in found
             columns[suffix if is_taken else known[number]] = name
-        elif _holds_probabilities(table, name):  # and so is not, say, logging_policy
+        elif kinds[name] == np.float64:  # and so is not, say, logging_policy
             columns[suffix] = name
     return columns
-
-
-def _holds_probabilities(table: Columns, name: str) -> bool:
-    return bool(table.features([name]).dtypes.iloc[0] == np.float64)
 
 
 def read_probabilities(
@@ -112,7 +116,11 @@ def read_probabilities(
     matrix = values if len(ids) == len(actions) else allocate((len(table), len(actions)))
     places = arguments.column_numbers(actions, ids)
     for rows in chunks(len(table), len(actions)):
-        matrix[rows, places] = np.nan_to_num(values[rows]) / scale
+        part = values[rows]
+        part[np.isnan(part)] = 0
+        part /= scale
+        if matrix is not values:
+            matrix[rows, places] = part
     note = "Divided the logging probabilities by 100 (propensity_unit=percent)."
     return matrix, [note] * (scale == 100)
 

@@ -103,6 +103,9 @@ class Columns:
         """One column of finite numbers a name. With `blanks`, blank cells are NaN."""
         names = [self.require(name) for name in ([names] if isinstance(names, str) else names)]
         block, unread = self._floats(names)
+        test = np.isinf if blanks else lambda values: ~np.isfinite(values)
+        if not (unread or any(test(block[:, at]).any() for at in chunks(len(self), len(names)))):
+            return block.T
         for values, name in zip(block, names, strict=True):
             if name in unread:
                 self._parse_numbers(name, values)
@@ -120,6 +123,8 @@ class Columns:
         names = [self.require(name) for name in names]
         unmarked = [name for name in names if not self.source.is_categorical(name)]
         block, unread = self._floats(unmarked)
+        if not unread and len(unmarked) == len(names) == len(set(names)):
+            return pd.DataFrame(block.T, columns=names, copy=False)
         numeric: dict[str, Any] = dict(zip(unmarked, block, strict=True))
         columns = {}
         for name in names:
@@ -127,7 +132,7 @@ class Columns:
                 columns[name] = numeric[name]
                 continue
             columns[name] = cells = self.text(name)
-            if name in numeric:
+            if name in numeric and not spelling.has_text(cells.categories[-3:], words):
                 values, bad = self._level_numbers(name, cells, words)
                 if not bad.any():
                     columns[name] = gather(np.append(values, np.nan), cells.codes)

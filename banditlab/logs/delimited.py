@@ -44,7 +44,10 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
 
 def _span(cells: list[str]) -> int:
     """The number of cells up to the last that is filled."""
-    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+    span = len(cells)
+    while span and not cells[span - 1].strip():
+        span -= 1
+    return span
 
 
 def _filled(cells: list[str]) -> int:
@@ -54,7 +57,8 @@ def _filled(cells: list[str]) -> int:
 def find_dialect(path: Path, options: ReadOptions) -> Dialect:
     """No library's guess both skips title lines and keeps the rows above an early ragged one."""
     head = read_head(path, options.encoding)
-    marks = [mark] if (mark := options.separator_mark) else list(SEPARATORS.values())
+    seen = [mark for mark in SEPARATORS.values() if mark == "," or mark in "".join(head)]
+    marks = [options.separator_mark] if options.separator_mark else seen
     return max((_try_separator(path, head, mark) for mark in marks), key=lambda fit: fit[0])[1]
 
 
@@ -109,7 +113,7 @@ def parse_regular(block: Block, dialect: Dialect, places: Sequence[int]) -> list
             ),
             pyarrow.csv.ParseOptions(delimiter=separator),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(wanted, TEXT),
+                column_types=dict.fromkeys(wanted, pa.string()),
                 include_columns=wanted,
                 check_utf8=False,
                 null_values=[""],

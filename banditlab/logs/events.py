@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from banditlab.core.arrays import Floats, Ints
@@ -24,8 +23,8 @@ from banditlab.logs.source import FrameSource, Source
 from banditlab.logs.spelling import natural_order
 from banditlab.logs.words import (
     Faults,
+    are_filled,
     are_repeats,
-    holds,
     owners_of,
     places_of,
     starts_of,
@@ -80,7 +79,7 @@ def lines_of(block: Block) -> tuple[Ints, Cells]:
 
 def filled_lines(blocks: Iterable[Block]) -> Iterator[tuple[Ints, Cells]]:
     for numbers, texts in map(lines_of, blocks):
-        is_filled = ~holds(pc.utf8_is_space(texts))
+        is_filled = are_filled(texts)
         yield (numbers, texts) if is_filled.all() else (numbers[is_filled], texts.filter(is_filled))
 
 

@@ -26,8 +26,8 @@ def coded(pieces: Iterable[Cells], rows: int) -> tuple[Ints, Cells]:
     for piece in pieces:
         waiting.append(piece)
         count += len(piece)
-        # The known cells are hashed again each time, so as many new ones must share that cost.
-        if count >= max(SHARE_ROWS, len(levels)) or start + count == rows:
+        # The known cells are hashed again each time, so more new ones must share that cost.
+        if count >= max(SHARE_ROWS, 3 * len(levels)) or start + count == rows:
             found = pa.chunked_array([levels, *waiting]).dictionary_encode()
             for part in found[len(levels) :].chunks:
                 codes[start : start + len(part)] = part.indices.fill_null(-1).to_numpy()
@@ -95,7 +95,8 @@ def _hashed(pieces: Iterable[Cells]) -> Iterator[Any]:
         for at in range(0, len(piece), CHUNK_ROWS):
             cells = piece[at : at + CHUNK_ROWS]
             rows = np.arange(start, start := start + len(cells))
-            yield pa.record_batch({"cell": cells, "row": rows, "hash": _hashes(cells)}).drop_null()
+            batch = pa.record_batch({"cell": cells, "row": rows, "hash": _hashes(cells)})
+            yield batch.drop_null() if cells.null_count else batch
 
 
 def _hashes(cells: Cells) -> NDArray[np.uint64]:

@@ -31,7 +31,7 @@ def parse_typed(block: Block) -> Any:
     try:
         options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1)
         table = pyarrow.json.read_json(pa.py_buffer(block.data), options)
-        table.validate(full=True)
+        table.validate(full=b"\\u" in block.data)  # an escape may be half a character
     except pa.ArrowException:
         return None
     is_whole = len(table) == block.size and table.num_columns

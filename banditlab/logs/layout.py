@@ -83,6 +83,7 @@ def choose_context(
     if patterns is None:
         return {name: column for name, column in layout.context.items() if column not in used}
     outcomes = {roles[role]: role for role in ("action", "reward", "propensity") if role in roles}
+    free = [name for name in table.names if name not in used and not is_target(name)]
     chosen: dict[str, str] = {}
     for pattern in patterns:
         if table.find(pattern) or not re.search(r"[*?\[]", pattern):
@@ -99,7 +100,6 @@ def choose_context(
                 "context cannot be every other column: one recorded after the action would bias "
                 "the estimates. Name the columns, or a family of them such as geo_*."
             )
-        free = [name for name in table.names if name not in used and not is_target(name)]
         found = [name for name in free if matches(name, pattern)]
         if not found:
             raise InputError(f"context={pattern} matches none of: {listed(free, 20)}.")

@@ -9,18 +9,20 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from banditlab.core.arrays import CHUNK_ROWS, chunks
+from banditlab.core.arrays import CHUNK_CELLS, CHUNK_ROWS, chunks
 from banditlab.core.errors import InputError
 from banditlab.logs.files import Places
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.source import refuse_repeated_names
 from banditlab.logs.tables import FileSource, Headers, Piece, blanks, leaf, leaves
 
+COLUMNS_AT_ONCE = 100  # each holds a page or two in memory
+
 
 class _File(NamedTuple):
     path: Path
     stamp: tuple[int, int] | None
-    rows: int
+    metadata: Any
     columns: dict[int, tuple[str, ...]]
 
 
@@ -29,10 +31,10 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, metadata: Any = None) -> Iterator[Any]:
     try:
         with pa.OSFile(os.fsencode(path.absolute())) as file:
-            yield pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            yield pq.ParquetFile(file, metadata=metadata, buffer_size=2**18, pre_buffer=False)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise InputError(f"{path} is cut off, damaged or not Parquet: {reason}") from None
@@ -44,31 +46,33 @@ class ParquetSource(FileSource):
         self._files = []
         for path in paths:
             with _opened(path) as file:
-                ways, rows = list(leaves(file.schema_arrow)), file.metadata.num_rows
+                ways, metadata = list(leaves(file.schema_arrow)), file.metadata
             refuse_repeated_names(names := [".".join(way) for way in ways], str(path))
             columns = dict(zip(headers.add(path, names), ways, strict=True))
-            self._files.append(_File(path.absolute(), _stamp(path), rows, columns))
-            places.add(path, range(1, rows + 1))
+            self._files.append(_File(path.absolute(), _stamp(path), metadata, columns))
+            places.add(path, range(1, metadata.num_rows + 1))
         super().__init__(headers, places)
 
     def pieces(self, columns: Sequence[int], as_written: bool) -> Iterator[Piece]:
         first = 0
-        for path, stamp, rows, ways in self._files if columns else ():
+        for path, stamp, metadata, ways in self._files if columns else ():
             if _stamp(path) != stamp:
                 raise InputError(f"{path} has changed or gone since it was read. Read it again.")
-            with _opened(path) as file:
-                for column in columns:
-                    start = first
-                    for cells in _read(file, ways.get(column), rows):
-                        yield Piece(column, start, cells)
-                        start += len(cells)
-                    if start != first + rows:
-                        raise pa.ArrowInvalid("a column lacks some rows")
-            first += rows
+            present = [(column, ways[column]) for column in columns if column in ways]
+            with _opened(path, metadata) as file:
+                for at in range(0, len(present), COLUMNS_AT_ONCE):
+                    yield from _read(file, dict(present[at : at + COLUMNS_AT_ONCE]), first)
+            for column in set(columns) - ways.keys():
+                for rows in chunks(metadata.num_rows):
+                    yield Piece(column, first + rows.start, blanks(rows.stop - rows.start))
+            first += metadata.num_rows
 
 
-def _read(file: Any, way: tuple[str, ...] | None, rows: int) -> Iterator[Any]:
-    if way is None or not rows:
-        return (blanks(chunk.stop - chunk.start) for chunk in chunks(rows))
-    batches = file.iter_batches(CHUNK_ROWS, columns=[".".join(way)], use_threads=False)
-    return (leaf(batch, way) for batch in batches)
+def _read(file: Any, ways: dict[int, tuple[str, ...]], start: int) -> Iterator[Piece]:
+    size, end = min(CHUNK_ROWS, CHUNK_CELLS // len(ways)), start + file.metadata.num_rows
+    names = [".".join(way) for way in ways.values()]
+    for batch in file.iter_batches(size, columns=names, use_threads=False) if start < end else ():
+        yield from (Piece(column, start, leaf(batch, way)) for column, way in ways.items())
+        start += len(batch)
+    if start != end:
+        raise pa.ArrowInvalid("some rows are missing")

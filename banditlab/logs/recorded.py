@@ -14,6 +14,7 @@ from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, counted
 from banditlab.logs import files
 from banditlab.logs.events import LineSource, by_action
+from banditlab.logs.features import numbered
 from banditlab.logs.files import BadLineError, Places
 from banditlab.logs.layout import Layout, context_column
 from banditlab.logs.options import ReadOptions
@@ -79,6 +80,7 @@ class _Records:
         self._codes: dict[str, int] = {}
         self._chosen, self._sizes = array("i"), array("i")
         self._offered, self._chances = array("i"), array("d")
+        self._last_offer: tuple[list[str], array[int]] = [], array("i")  # mostly the next too
         self._contexts: list[dict[str, Any]] = []
         self._frames: list[pd.DataFrame] = []
 
@@ -96,15 +98,17 @@ class _Records:
                 self._rewards[event_id] = reward
                 return False
             offered, default = record["probabilities"], record["default_reward"]
-            chances = array("d", offered.values())
-            chosen = list(offered).index(record["action"])
+            chances = array("d", list(offered.values()))
+            chosen = (names := list(offered)).index(record["action"])
             numbers = float(record["time"]), math.nan if default is None else float(default)
             context = dict(record["context"])
         except InputError:
             raise
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             raise BadLineError("is neither a whole decision nor a reward") from None
-        codes = [self._codes.setdefault(name, len(self._codes)) for name in offered]
+        if names != self._last_offer[0]:
+            self._last_offer = names, array("i", numbered(self._codes, names).tobytes())
+        codes = self._last_offer[1]
         self._event_ids.append(event_id)
         self._users.append(record.get("user_id"))
         self._numbers.extend(numbers)

@@ -20,6 +20,7 @@ from banditlab.core.errors import InputError
 
 Times = NDArray[Any]  # datetime64[us] in UTC, or float64
 
+_FLOATS = (float, np.floating)
 TRUTH = {"true": 1.0, "false": 0.0}
 ANSWERS = TRUTH | {"yes": 1.0, "no": 0.0}
 DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d{4,},\d+|[\d.]+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
@@ -52,7 +53,7 @@ def header_key(name: str) -> str:
 
 def id_text(value: object) -> str:
     """An id as text. A typed 3.0 is the id 3; the text '3.0' stays as it is."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
+    if isinstance(value, _FLOATS) and float(value).is_integer():
         return str(int(value))
     return str(value)
 
@@ -114,6 +115,11 @@ def parse_numbers(
             doubts[0], "which has two readings. Say which with decimal=point or decimal=comma."
         )
     return values, bad
+
+
+def has_text(cells: Iterable[str], words: dict[str, float]) -> bool:
+    """Whether a cell is no number under either decimal mark, whatever else its column holds."""
+    return any(all(parse_numbers([cell], mark, words)[1][0] for mark in ".,") for cell in cells)
 
 
 def _undressed(cell: str, currency: str) -> str:

@@ -6,9 +6,11 @@ the first cell of one more column, so that it travels with the rows through othe
 
 import json
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import orjson
 import pandas as pd
 import pyarrow as pa
 
@@ -23,6 +25,7 @@ from banditlab.logs.record import GROUPS, NUMBERS, Log
 from banditlab.logs.rows import categorical, frame_over, sparse_rows
 from banditlab.logs.source import as_text
 from banditlab.logs.spelling import id_text
+from banditlab.logs.words import distinct
 
 VERSION = 1
 SPARSE_PROBABILITIES = "logging.probabilities"
@@ -183,11 +186,9 @@ def _restore(table: Columns, metadata: Metadata) -> tuple[Columns, Layout]:
 
     def read_json(name: str) -> list[Any]:
         layout.consumed.add(table.require(name))
-        cells = table.text(name)
-        if cells.isna().any():
+        if (cells := table.texts(name)).null_count:
             raise ValueError(f"{name} has blank cells")
-        parsed = [json.loads(cell) for cell in cells.categories]
-        return [parsed[code] for code in cells.codes]
+        return list(map(orjson.loads, cells.to_pylist()))
 
     if (kinds := metadata["action_features"]) is not None:
         layout.arguments["action_features"] = _features(
@@ -195,19 +196,16 @@ def _restore(table: Columns, metadata: Metadata) -> tuple[Columns, Layout]:
         )
     if (kinds := metadata["candidate_features"]) is not None:
         eligible = EligibleSets(table, "eligible", pd.Index([])).mask(actions)
-        values = {
-            name: [value for row in read_json(f"candidate.{name}") for value in row]
-            for name in kinds
-        }
+        values = {name: list(chain.from_iterable(read_json(f"candidate.{name}"))) for name in kinds}
         layout.arguments["eligible"] = eligible
         layout.arguments["candidate_features"] = _features(kinds, values, eligible.nnz)
     if table.find(SPARSE_PROBABILITIES):
         rows = read_json(SPARSE_PROBABILITIES)
-        numbers = arguments.column_numbers(actions, (name for row in rows for name in row))
-        if (numbers < 0).any():
+        names, codes = distinct(pa.array(chain.from_iterable(rows), TEXT))
+        if ((numbers := arguments.column_numbers(actions, names.to_pylist())) < 0).any():
             raise ValueError(f"{SPARSE_PROBABILITIES} names an unknown action")
-        chances = [float(chance) for row in rows for chance in row.values()]
+        chances = np.fromiter(chain.from_iterable(map(dict.values, rows)), float)
         layout.arguments["logging_probabilities"] = sparse_rows(
-            list(map(len, rows)), numbers, chances, len(actions)
+            list(map(len, rows)), numbers[codes], chances, len(actions)
         )
     return table, layout

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError
 from banditlab.logs.arguments import LARGEST_COLUMN_NUMBER
-from banditlab.logs.cells import TEXT, Cells, joined
+from banditlab.logs.cells import TEXT, Cells, joined, parts_of
 from banditlab.logs.events import Events, Records, SkippedError, lines_of
 from banditlab.logs.features import Features
 from banditlab.logs.files import Block
@@ -24,6 +24,7 @@ from banditlab.logs.source import Source
 from banditlab.logs.words import (
     Faults,
     Parts,
+    are_filled,
     are_repeats,
     distinct,
     holds,
@@ -45,7 +46,7 @@ def _features(texts: Cells, faults: Faults, records: Ints) -> tuple[Features, In
     scales = np.where(lengths(spaces.nth(1)) > 0, scales, 1.0)
     prefixes = pc.if_else(lengths(opening) > 0, joined(spaces.nth(0), "."), opening)
 
-    words = words.rest().filled()
+    words = words.filled(after=1)
     section, pairs = words.owners, split(words.cells, ":", 1)
     owners, scales, names, has_value = (
         sections.owners[section],
@@ -203,13 +204,14 @@ def _whole_events(blocks: Iterable[Block]) -> Iterator[tuple[Ints, Cells, Bools]
     def together() -> tuple[Ints, Cells, Bools]:
         numbers, texts, is_empty = zip(*waiting, strict=True)
         whole = pa.concat_arrays(texts)
-        is_filled = ~holds(pc.utf8_is_space(whole))
+        is_filled = are_filled(whole)
         events = np.cumsum(np.concatenate(is_empty))[is_filled]
         is_first = np.diff(events, prepend=-1) > 0
         return np.concatenate(numbers)[is_filled], whole.filter(is_filled), is_first
 
     for numbers, texts in map(lines_of, blocks):
-        is_empty = holds(pc.is_in(texts, pa.array(["\n", "\r\n", "\r"], TEXT)))
+        starts, data = parts_of(texts)
+        is_empty = np.isin(data[starts[:-1]], list(b"\r\n"))
         end = 0
         if is_empty.any():
             end = np.flatnonzero(is_empty)[-1]

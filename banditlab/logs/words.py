@@ -1,7 +1,8 @@
 """Take many lines apart at once, and note which of them break their format."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,23 +56,20 @@ def number(text: Any, meaning: str | Callable[[int], str], at: int = 0) -> float
         raise BadLineError(f"has {text!r:.40} for {meaning}, which is not a number") from None
 
 
-class Parts(NamedTuple):
+class Parts:
     """The parts of some texts, one text after another."""
 
-    cells: Cells
-    sizes: Ints
+    def __init__(self, cells: Cells, sizes: Ints) -> None:
+        self.cells, self.sizes, self.starts = cells, sizes, starts_of(sizes)
 
-    @property
+    @cached_property
     def owners(self) -> Ints:
         return owners_of(self.sizes)
 
-    @property
-    def starts(self) -> Ints:
-        return starts_of(self.sizes)
-
     def nth(self, place: int) -> Cells:
         """Each text's part at a place, or null."""
-        return self.cells.take(pa.array(self.starts + place, mask=self.sizes <= place))
+        lacks = self.sizes <= place
+        return self.cells.take(pa.array(self.starts + place, mask=lacks if lacks.any() else None))
 
     def keeping(self, flags: Bools) -> "Parts":
         if flags.all():
@@ -79,15 +77,18 @@ class Parts(NamedTuple):
         sizes = np.bincount(self.owners[flags], minlength=len(self.sizes))
         return Parts(self.cells.filter(flags), sizes)
 
-    def rest(self, count: int = 1) -> "Parts":
-        """All but the first parts of each text."""
-        flags, starts = np.ones(len(self.cells), bool), self.starts
+    def follow(self, count: int) -> Bools:
+        """Which parts come after the first `count` of their text."""
+        flags = np.ones(len(self.cells), bool)
         for place in range(count):
-            flags[starts[self.sizes > place] + place] = False
-        return Parts(self.cells.filter(flags), np.maximum(self.sizes - count, 0))
+            flags[self.starts[self.sizes > place] + place] = False
+        return flags
 
-    def filled(self) -> "Parts":
-        return self.keeping(lengths(self.cells) > 0)
+    def rest(self, count: int = 1) -> "Parts":
+        return self.keeping(self.follow(count))
+
+    def filled(self, after: int = 0) -> "Parts":
+        return self.keeping((lengths(self.cells) > 0) & self.follow(after))
 
 
 def split(texts: Cells, mark: str | None = None, most: int | None = None) -> Parts:
@@ -102,6 +103,15 @@ def split(texts: Cells, mark: str | None = None, most: int | None = None) -> Par
 
 def lengths(cells: Cells) -> Ints:
     return np.diff(parts_of(cells)[0])
+
+
+def are_filled(lines: Cells) -> Bools:
+    """Which lines have more than white space. Most show it in their first two bytes."""
+    starts, data = parts_of(lines)
+    opening = np.maximum(data[starts[:-1]], data[np.minimum(starts[:-1] + 1, starts[1:] - 1)])
+    flags: Bools = (opening > ord(" ")) & (opening < 128)
+    flags[~flags] = ~holds(pc.utf8_is_space(lines.filter(~flags)))
+    return flags
 
 
 def holds(flags: Cells) -> Bools:

@@ -82,7 +82,7 @@ def coba_csv(path):
 def vowpal_wabbit(flags, path):
     import vowpalwabbit
 
-    vowpalwabbit.Workspace(f"{flags} --noop --quiet --onethread -d {path}").finish()
+    vowpalwabbit.Workspace(f"{flags} --noop --quiet -d {path}").finish()
 
 
 def vw_estimators(path):
