@@ -20,9 +20,10 @@ from banditlab.logs.features import Features
 from banditlab.logs.files import BadLineError
 from banditlab.logs.layout import Layout
 from banditlab.logs.options import ReadOptions
+from banditlab.logs.rows import owners_of, starts_of
 from banditlab.logs.source import Source
 from banditlab.logs.spelling import id_text
-from banditlab.logs.words import Faults, number, owners_of, starts_of
+from banditlab.logs.words import Faults, number
 
 _LENIENT = json.JSONDecoder(parse_int=float)
 _PLAIN = {str, float, int, bool}

@@ -18,17 +18,19 @@ from banditlab.logs.features import Features, FeatureTable, numbered
 from banditlab.logs.files import BadLineError, Block, Places
 from banditlab.logs.layout import Layout, context_column
 from banditlab.logs.options import ReadOptions
-from banditlab.logs.rows import categorical, frame_over, sparse_rows, take_rows, with_levels
-from banditlab.logs.source import FrameSource, Source
-from banditlab.logs.spelling import natural_order
-from banditlab.logs.words import (
-    Faults,
-    are_filled,
-    are_repeats,
+from banditlab.logs.rows import (
+    categorical,
+    frame_over,
     owners_of,
     places_of,
+    sparse_rows,
     starts_of,
+    take_rows,
+    with_levels,
 )
+from banditlab.logs.source import FrameSource, Source
+from banditlab.logs.spelling import natural_order
+from banditlab.logs.words import Faults, are_filled, are_repeats
 
 MOST_CONTEXT_FEATURES = 200
 MOST_ACTION_FEATURES = 50

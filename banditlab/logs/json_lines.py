@@ -19,7 +19,7 @@ _MOST_OPENINGS = 256
 _AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
-def parse_typed(block: Block) -> Any:
+def _parse_typed(block: Block) -> Any:
     """The block as Arrow reads it, if each line is one object and each field has one type."""
     codes = np.frombuffer(block.data, np.uint8)
     if (codes[starts := block.starts()] != ord("{")).any():
@@ -40,7 +40,7 @@ def parse_typed(block: Block) -> Any:
 
 def parse_regular(block: Block) -> dict[str, Cells] | None:
     """Numbers and dates keep their types here, and so lose their spelling."""
-    if (batch := parse_typed(block)) is None:
+    if (batch := _parse_typed(block)) is None:
         return None
     ways = list(leaves(batch.schema))
     columns = {".".join(way): leaf(batch, way) for way in ways}

@@ -114,12 +114,29 @@ def frame_over(columns: dict[Any, Any], rows: int) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
 
 
+def owners_of(sizes: Ints) -> Ints:
+    """For runs of entries, one after another, the number of each entry's run."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def starts_of(sizes: Ints) -> Ints:
+    return np.cumsum(sizes) - sizes
+
+
+def places_of(sizes: Ints) -> Ints:
+    """0, 1, 2 ... within each run."""
+    return spans(np.zeros_like(sizes), sizes)
+
+
+def spans(starts: Ints, sizes: Ints) -> Ints:
+    """`sizes[i]` consecutive numbers from each `starts[i]`."""
+    return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
+
+
 def entries(sets: "csr_array[Any]", rows: Ints) -> Ints:
     """The places in `sets.indices` of the entries of `rows`."""
     starts = sets.indptr[rows].astype(np.int64)
-    sizes = sets.indptr[rows + 1] - starts
-    places: Ints = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-    return places
+    return spans(starts, sets.indptr[rows + 1] - starts)
 
 
 def sparse_rows(sizes: Any, columns: Any, values: Any, width: int) -> "csr_array[Any]":

@@ -163,7 +163,8 @@ class BareRows(FrameSource):
 
 def _is_plain(values: "pd.Series[Any] | pd.Index[Any]") -> bool:
     """Whether Arrow writes each value as `id_text` does."""
-    return pd.api.types.infer_dtype(values) == "string" or values.dtype.kind in "iu"
+    is_whole = values.dtype.kind in "iu" and not isinstance(values.dtype, pd.SparseDtype)
+    return is_whole or pd.api.types.infer_dtype(values) == "string"
 
 
 def texts_of(column: "pd.Series[Any]") -> Iterator[Cells]:
@@ -184,8 +185,8 @@ def as_text(values: Any) -> pd.Categorical:
     column = pd.Series(values, copy=False)
     try:
         codes, levels = pd.factorize(column)
-    except TypeError:
-        codes, levels = pd.factorize(column.map(_list_as_json))
+    except (TypeError, NotImplementedError):  # lists, as objects or in Arrow
+        codes, levels = pd.factorize(column.astype(object).map(_list_as_json))
     if isinstance(levels, pd.CategoricalIndex):
         levels = levels.categories[levels.codes]
     if _is_plain(levels) and not (levels == "").any():

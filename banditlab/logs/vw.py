@@ -19,7 +19,7 @@ from banditlab.logs.features import Features
 from banditlab.logs.files import Block
 from banditlab.logs.layout import Layout
 from banditlab.logs.options import ReadOptions
-from banditlab.logs.rows import sparse_rows
+from banditlab.logs.rows import places_of, spans, sparse_rows
 from banditlab.logs.source import Source
 from banditlab.logs.words import (
     Faults,
@@ -29,7 +29,6 @@ from banditlab.logs.words import (
     distinct,
     holds,
     lengths,
-    places_of,
     shown,
     split,
 )
@@ -243,7 +242,7 @@ def _adf_records(lines: Ints, texts: Cells, is_first: Bools) -> Records:
         records,
     )
     sizes, counts = np.bincount(records, minlength=count), words.sizes[kinds]
-    labels = words.cells.take(np.repeat(words.starts[kinds], counts) + places_of(counts))
+    labels = words.cells.take(spans(words.starts[kinds], counts))
     places = np.repeat(places_of(sizes), counts)
     outcomes = _outcomes(labels, np.repeat(records, counts), places, count, faults)
     ids, id_numbers = distinct(tags.take(used))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.logs.cells import Cells, floats_of, parts_of
 from banditlab.logs.files import BadLineError
+from banditlab.logs.rows import owners_of, starts_of
 
 
 class Faults(dict[int, Exception]):
@@ -123,19 +124,6 @@ def distinct(cells: Cells) -> tuple[Cells, Ints]:
     """The different cells, and the number of each cell among them."""
     coded = cells.dictionary_encode(null_encoding="encode")
     return coded.dictionary, coded.indices.to_numpy()
-
-
-def owners_of(sizes: Ints) -> Ints:
-    return np.repeat(np.arange(len(sizes)), sizes)
-
-
-def starts_of(sizes: Ints) -> Ints:
-    return np.cumsum(sizes) - sizes
-
-
-def places_of(sizes: Ints) -> Ints:
-    """0, 1, 2 ... within each run."""
-    return np.arange(sizes.sum()) - np.repeat(starts_of(sizes), sizes)
 
 
 def are_repeats(owners: Ints, codes: Ints) -> Bools:

@@ -12,8 +12,9 @@ from banditlab.logs.events import Events, Records
 from banditlab.logs.features import Features
 from banditlab.logs.layout import Layout
 from banditlab.logs.options import ReadOptions
+from banditlab.logs.rows import places_of
 from banditlab.logs.source import Source
-from banditlab.logs.words import Faults, are_repeats, distinct, holds, places_of, shown, split
+from banditlab.logs.words import Faults, are_repeats, distinct, holds, shown, split
 
 
 def read(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:

@@ -35,6 +35,8 @@ PLAIN = HEADER + "007,1,0.5\n7,0,0.25\nNA,1,0.125\n"
         (PLAIN.replace("\n7", "\n , , \n7"), 5),
         ("Export,,\n\n" + PLAIN, 6),
         ("Clicks, March 2024\n" + PLAIN, 5),
+        (PLAIN.replace("007", '"007" ').replace("0.25", '"0.25"'), 4),
+        (PLAIN.replace("\n7", "\n\ufeff7"), 4),
         (PLAIN.replace(",1,", ",TRUE,").replace(",0,", ",false,"), 4),
         (PLAIN.replace("0.5", "50%").replace("0.25", '"25 %"'), 4),
         ('action,reward,propensity,x\n007,1,.5,"a\nb"\n7,0,2.5e-1,\nNA,1,0.125,\n', 5),
@@ -232,6 +234,14 @@ def test_parquet_types(tmp_path):
     assert (list(log.actions), list(log.reward), log.propensity[1]) == (["3", "4"], [1, 1], 0.25)
     assert (log.context.iloc[0, 0], log.time[0]) == (30, np.datetime64("2024-01-01"))
     assert log.where(1) == f"row 1 of {tmp_path / '1.parquet'}"
+
+
+def test_a_frame_may_hold_arrow_lists_and_sparse_ids():
+    lists = pd.array([["a", "b"], ["b"]], pd.ArrowDtype(pa.list_(pa.string())))
+    ids = pd.arrays.SparseArray([0, 1])
+    log = read_log(pd.DataFrame({"action": "b", "reward": 1, "eligible": lists, "event_id": ids}))
+    assert log.eligible.toarray().tolist() == [[True, True], [False, True]]
+    assert list(log.event_id.text("event_id")) == ["0", "1"]
 
 
 def test_a_long_log_keeps_its_order_in_mapped_arrays(tmp_path, monkeypatch):

@@ -24,6 +24,11 @@ def test_vw_cb(save):
     assert any("Took 3" in note for note in read_log(save(CB, "log.txt")).notes)
 
 
+def test_a_second_text_becomes_a_flag(save):
+    log = read_log(save("1:0:0.5 | w=a w=b w=b w:2\n2:0:0.5 | w:3 w:1\n", "log.txt"))
+    assert log.context.to_dict("list") == {"w": ["a", "4"], "w=2.0": [1, 0], "w=b": [1, 0]}
+
+
 def test_vw_eval_gives_a_target(save):
     log = read_log(save("2 1:0:0.5 | x\n1 2:1:0.5 | y\n", "log.txt"), format="vw_eval")
     assert (list(log.other.text("target_action")), log.eligible) == (["2", "1"], None)

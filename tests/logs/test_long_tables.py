@@ -81,3 +81,31 @@ def test_ids_are_numbered_compared_and_matched(monkeypatch, collides):
     assert list(ids.repeats(pieces, 400)) == repeats
     places = [theirs.index(cell) if cell and cell in theirs else -1 for cell in ours]
     assert list(ids.locate(pieces, 400, their_pieces, 400)) == places
+
+
+@pytest.mark.parametrize("format", ["vw_cb", "vw_adf", "dsjson"])
+def test_events_keep_their_features_and_lines_across_blocks(save, format):
+    random, text, expected = np.random.default_rng(0), "", []
+    for row in range(40):
+        features = {f"x{at}": int(random.integers(1, 9)) for at in random.permutation(4)[:2]}
+        chosen, is_labelled = int(random.integers(2)), row % 7 != 3
+        words = " ".join(f"{name}:{value}" for name, value in features.items())
+        label = f"{chosen + 1}:{-row}:0.5 " * is_labelled
+        record = {"c": features | {"_multi": [{"_tag": "1"}, {"_tag": "2"}]}, "a": [1, 2]}
+        if is_labelled:
+            record |= {"_labelIndex": chosen, "_label_cost": -row, "_label_probability": 0.5}
+            line = f"line {len(text.splitlines()) + 1}"
+            expected.append(
+                [line, str(chosen + 1), row, *(features.get(f"x{at}", 0) for at in range(4))]
+            )
+        offers = "".join(f"{label * (at == chosen)}'{at + 1}| size:{at}\n" for at in range(2))
+        text += {
+            "vw_cb": f"{label}| {words}\n",
+            "vw_adf": f"shared | {words}\n{offers}\n",
+            "dsjson": json.dumps(record) + "\n",
+        }[format]
+    log = read_log(save(text, "log.txt"), format=format)
+    rows = zip(
+        map(log.where, range(len(log))), log.action, log.reward, *log.context.T.values, strict=True
+    )
+    assert (list(map(list, rows)), log.rows_read) == (expected, 40)
