@@ -53,7 +53,7 @@ class EligibleSets:
         known, texts = set(logged.tolist()), cells.categories.tolist()
         lists = [cell for cell in texts if cell not in known]
         separator = next((mark for mark in ";|," if any(mark in cell for cell in lists)), ";")
-        self._sizes, items = [], []
+        self._sizes, items = list[int](), list[str]()
         for cell in texts:
             ids = [cell] if cell in known and ";" not in cell else _split(cell, separator)
             self._sizes.append(len(ids))
