@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from banditlab import environments as environments
     from banditlab import estimators as estimators
     from banditlab import learning as learning
+    from banditlab import logs as logs
     from banditlab import policies as policies
     from banditlab import serving as serving
     from banditlab.core.errors import InputError as InputError
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from banditlab.simulation import simulate as simulate
 
 # Names load on first use, so that `banditlab --help` pays for no numerical library.
-_MODULES = ("effects", "environments", "estimators", "learning", "policies", "serving")
+_MODULES = ("effects", "environments", "estimators", "learning", "logs", "policies", "serving")
 _HOMES = {
     "InputError": "core.errors",
     "Log": "logs",

@@ -76,6 +76,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class Comparison:
+    """One action against the control: what an `EffectEstimator` is handed."""
+
     problem: Problem
     arm: int = 1
 

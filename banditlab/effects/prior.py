@@ -26,6 +26,8 @@ def _log_density(value: Any, variance: Any) -> Any:
 
 @dataclass(frozen=True)
 class Prior:
+    """What past experiments say about the size of effects. `Prior.read` makes one."""
+
     experiments: int
     spreads: Floats
     weights: Floats  # spreads x CHANCES of no effect

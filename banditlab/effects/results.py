@@ -29,6 +29,8 @@ class Exhibit:
 
 @dataclass(frozen=True)
 class Estimate:
+    """One estimator's answer for one action, with its own checks and tables."""
+
     value: float
     std_error: float
     interval: tuple[float, float]
@@ -75,7 +77,7 @@ class Contrast:
 
 @dataclass(frozen=True, repr=False)
 class Effect:
-    """`value`, `estimates` and the like are those of the first contrast."""
+    """What `effect` returns. `value`, `estimates` and the like are the first contrast's."""
 
     contrasts: dict[str, Contrast]
     design: str

@@ -28,6 +28,8 @@ class Ratio(NamedTuple):
 
 
 class Estimate(NamedTuple):
+    """One estimator's answer. Where it states no error, that and the interval are NaN."""
+
     value: float
     std_error: float  # NaN where there is none
     interval: tuple[float, float]

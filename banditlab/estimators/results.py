@@ -42,7 +42,7 @@ class TargetResult:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """`value`, `verdict` and the like are those of `leader`."""
+    """What `evaluate` returns. `value`, `verdict` and the like are those of `leader`."""
 
     targets: dict[str, TargetResult]
     logged_value: float

@@ -69,7 +69,8 @@ def rank_estimators(
 ) -> Ranking:
     """Run estimators on `problems` random problems, which `seed` picks.
 
-    Each problem takes one of `rows` as its size. `keywords` are those of `FOR_ANY_WORLD`.
+    Each problem takes one of `rows` as its size. `keywords` are `rows`, `replications`,
+    `reward_model`, `intervals`, `level` and `seed`, as in `StudyOptions`.
     """
     count = checked("problems", problems, Annotated[int, Range(1, 100_000)])
     options = StudyOptions.from_keywords(keywords)

@@ -48,7 +48,7 @@ class LearnOptions(Settings):
 
 @dataclass(frozen=True, repr=False)
 class Learning:
-    """The policy is the very one that was judged: it is not refitted on the held-out rows."""
+    """What `learn` returns. Its policy is the one that was judged, and is not refitted."""
 
     policy: FixedPolicy
     learner: str

@@ -28,7 +28,7 @@ Fit = Callable[[Ints], Predict]  # fits on some of the rows
 
 @dataclass(frozen=True, repr=False)
 class Heterogeneity:
-    """But for `losses`, it all comes from rows that neither fitted nor chose the learner."""
+    """What `for_whom` returns. But for `losses`, it all comes from held-out rows."""
 
     contrast: str  # what is compared with what
     rows: int

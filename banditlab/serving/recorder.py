@@ -28,6 +28,8 @@ _SYSTEM = random.SystemRandom()
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """An action that was drawn and logged. `reward` logs what it earned."""
+
     action: Any  # as it was offered
     event_id: str
     propensity: float

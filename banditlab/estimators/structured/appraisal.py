@@ -17,6 +17,8 @@ FEW_EFFECTIVE_ROWS = 100  # below which normal intervals cover too seldom
 
 @dataclass(frozen=True, kw_only=True)
 class AppraisalOptions(Settings):
+    """The keywords that `evaluate_continuous` and `evaluate_slates` share."""
+
     reward_model: Any = "ridge"
     intervals: Literal["normal", "bootstrap"] = "normal"
     level: Level = 0.95
@@ -25,7 +27,7 @@ class AppraisalOptions(Settings):
 
 @dataclass(frozen=True, repr=False)
 class Appraisal:
-    """There is no verdict, as each estimator rests on an assumption that the log cannot check."""
+    """Estimates with no verdict, as each rests on an assumption that the log cannot check."""
 
     estimates: pd.DataFrame  # one row an estimator: value and lift, with their intervals
     logged_value: float

@@ -49,7 +49,7 @@ def evaluate_continuous(
 
     `source` is a file or a DataFrame whose propensity is the logger's density at the logged
     action. `target` is a column's name, a number, or one number a row. `keywords` are those
-    of `READ_KEYS` and `AppraisalOptions`.
+    of `AppraisalOptions`, and `read_log`'s for those columns, the context and the spelling.
     """
     reading = {key: keywords.pop(key) for key in READ_KEYS if key in keywords}
     options = AppraisalOptions.from_keywords(keywords)

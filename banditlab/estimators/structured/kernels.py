@@ -77,7 +77,7 @@ class KernelIPS(_Kernel):
 
 @dataclass(frozen=True)
 class KernelSNIPS(_Kernel):
-    """The same over the mean weight, which also makes up for a kernel cut off at an edge."""
+    """`KernelIPS` over the mean weight, which also makes up for a kernel cut off at an edge."""
 
     uses_model = False
 

@@ -131,7 +131,7 @@ class MarginalIPS(_Marginal, IPS):
 
 @dataclass(frozen=True)
 class MarginalSNIPS(_Marginal, SNIPS):
-    """The same, over the mean weight."""
+    """`MarginalIPS` over the mean weight."""
 
 
 @dataclass(frozen=True)

@@ -109,12 +109,12 @@ class _VarianceWeighted(Estimator):
 
 @dataclass(frozen=True)
 class BalancedIPS(_Balanced, IPS):
-    """Unbiased if some logger can take each of the target's actions."""
+    """Weights against all loggers' mixture. Unbiased if some logger can take each action."""
 
 
 @dataclass(frozen=True)
 class BalancedDR(_Balanced, DR):
-    """DR with the same weights."""
+    """DR with the weights of `BalancedIPS`."""
 
 
 @dataclass(frozen=True)
@@ -124,4 +124,4 @@ class VarianceWeightedIPS(_VarianceWeighted, IPS):
 
 @dataclass(frozen=True)
 class VarianceWeightedDR(_VarianceWeighted, DR):
-    """The same for DR."""
+    """DR with the loggers weighed as in `VarianceWeightedIPS`."""

@@ -148,6 +148,6 @@ class SubgaussianDR(_Shrinking):
 
 @dataclass(frozen=True)
 class SubgaussianIPS(SubgaussianDR):
-    """IPS with the same weights."""
+    """IPS with the weights of `SubgaussianDR`."""
 
     uses_model = False
