@@ -77,6 +77,18 @@ class RidgeModel:
 
         return expect
 
+    def table(self, rows: slice) -> Floats | None:
+        """Rows x actions, by one product a fold; None if the actions have features."""
+        if self._features.problem.action_features:
+            return None
+        contexts, fold = self._contexts(rows), self._folds[rows]
+        table = np.empty((len(fold), len(self._own)))
+        for held_out, own in enumerate(np.hsplit(self._own, FOLDS)):
+            part = contexts[among := np.flatnonzero(fold == held_out)]
+            level = self._levels[held_out] + part @ self._shared[held_out]
+            table[among] = part[:, : self._own_width] @ own.T + level[:, None]
+        return table
+
     def _contexts(self, rows: slice | Ints) -> Floats:
         if not self._context_width:
             return np.empty((rows.stop - rows.start if isinstance(rows, slice) else len(rows), 0))
