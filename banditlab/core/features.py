@@ -1,14 +1,16 @@
 """Tables with numbers, text and blanks as standardised matrices."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Bools, Floats, Ints
+from banditlab.core.arrays import Bools, Floats, Ints, chunks
 
 MOST_LEVELS = 100  # of one text column
 MOST_INDICATORS = 500  # of all text columns together
+FEW_COLUMNS = 16
 BEYOND_CHANCE = 6  # standard errors of a statistic with a long right tail
 
 
@@ -27,18 +29,18 @@ class Encoder:
     @classmethod
     def fit(cls, table: pd.DataFrame) -> "Encoder":
         numbers, with_blanks, counts = {}, [], {}
-        for name, column in zip(table.columns, (c for _, c in table.items()), strict=True):
-            if isinstance(values := column.array, pd.Categorical):
-                size = len(values.categories) + 1
-                counts[name] = np.bincount(values.codes.astype(np.intp) % size, minlength=size)
-                continue
-            known = column.to_numpy()
-            if (blank := np.isnan(known)).any():
-                known = known[~blank]
+        is_text = np.array([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes], bool)
+        for name in table.columns[is_text]:
+            cells = table[name].cat
+            size = len(cells.categories) + 1
+            counts[name] = np.bincount(cells.codes.to_numpy(np.intp) % size, minlength=size)
+        for name, known in _columns(table, table.columns[~is_text].tolist()):
+            if np.isnan(mean := known.mean() if len(known) else 0.0):
+                known = known[~np.isnan(known)]
                 with_blanks.append(name)
+                mean = known.mean() if len(known) else 0.0
             if len(known):
-                varies = known.min() < known.max()
-                numbers[name] = (known.mean(), known.std() if varies else 1.0)
+                numbers[name] = (mean, known.std() if known.min() < known.max() else 1.0)
         names = [*numbers, *(f"{name} is blank" for name in with_blanks)]
         levels = {}
         least = _least_count(list(counts.values()))
@@ -55,8 +57,9 @@ class Encoder:
     def transform(self, table: pd.DataFrame) -> Floats:
         """Rows of the table that the encoder was fitted on, or of one with the same categories."""
         matrix = np.zeros((len(self.names), len(table)))
-        for out, (name, (mean, scale)) in zip(matrix, self.numbers.items(), strict=False):
-            np.subtract(table[name].to_numpy(), mean, out=out)
+        for out, (name, values) in zip(matrix, _columns(table, list(self.numbers)), strict=False):
+            mean, scale = self.numbers[name]
+            np.subtract(values, mean, out=out)
             out /= scale
             out[np.isnan(out)] = 0.0
         for out, name in zip(matrix[len(self.numbers) :], self.with_blanks, strict=False):
@@ -84,6 +87,15 @@ class Encoder:
                     found.append(name)
                     break
         return found
+
+
+def _columns(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Floats]]:
+    """Columns of numbers. pandas is slow to hand over one, so short ones are taken many at once."""
+    for some in chunks(len(names), len(table)):
+        if len(own := names[some]) < FEW_COLUMNS:
+            yield from ((name, table[name].to_numpy()) for name in own)
+        else:
+            yield from zip(own, np.ascontiguousarray(table[own].to_numpy().T), strict=True)
 
 
 def _cut(counts: Ints, most: int) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse import csc_array
 
 from banditlab.core.arrays import Floats, Ints
 
@@ -29,4 +30,5 @@ def sums_by(clusters: Ints | None, values: Floats) -> Floats:
         return values
     if values.ndim == 1:
         return np.asarray(np.bincount(clusters, values), float)
-    return np.column_stack([np.bincount(clusters, column) for column in values.T])
+    entries = np.ones(len(clusters)), clusters, np.arange(len(clusters) + 1)
+    return np.asarray(csc_array(entries, shape=(int(clusters.max()) + 1, len(clusters))) @ values)

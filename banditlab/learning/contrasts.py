@@ -46,13 +46,13 @@ def compare_actions(
         users = (
             as_clusters(take_rows(scoring.log.user_id, rows), len(rows), 0) if len(rows) else rows
         )
-        plays = scoring.taken[rows][:, pair].sum(axis=0).min()
+        plays = scoring.taken[:, pair][rows].sum(axis=0).min()
         if plays < FEWEST_PLAYS or users.max() + 1 < FEWEST_UNITS:
             return None, f"There are too few rows or users to say for whom {contrast} helps."
         tables.append(take_rows(scoring.log.context, rows))
-        differences.append(scoring.values()[rows][:, pair] @ [1.0, -1.0])
+        differences.append(scoring.values()[:, pair][rows] @ [1.0, -1.0])
         clusters.append(users + (clusters[0].max() + 1 if clusters else 0))
-    table = typed_columns(pd.concat(tables, ignore_index=True))
+    table = typed_columns(pd.concat(tables, ignore_index=True)).copy()
     scores = Scores(np.concatenate(differences), np.concatenate(clusters), level)
     models = {
         "linear": Ridge(),

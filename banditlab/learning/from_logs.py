@@ -107,9 +107,7 @@ def learn(
     name, table = choose(learners, lesson := scoring.lesson(), seed, part_of(progress, 0, 2))
     policy = learners[name].policy_for(lesson)
     if not getattr(learners[name], "is_exact_", True):
-        notes.append(
-            "Columns with very many values were split at a selection of them (max_splits)."
-        )
+        notes.append("There were too many trees to try them all, so a better one may exist.")
 
     held_out, reward_model = part(split.scored, estimating=False)  # evaluate estimates its own
     ids, played = choices(policy, held_out)

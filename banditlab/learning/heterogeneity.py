@@ -83,7 +83,7 @@ def for_whom(
 
     def fitted(learner: Any, own: Ints) -> Any:
         given = {"propensity": take_rows(known, own), "cluster": clusters[own]}
-        return replace(learner).fit(take_rows(table, own), y[own], treatment=w[own], **given)
+        return replace(learner).fit(table.iloc[own], y[own], treatment=w[own], **given)
 
     # Each half gets its scores from its own rows, so the held-out half owes the other nothing.
     is_held, scores = base.deal(clusters, 2, seed) == 1, np.empty(rows)
@@ -123,7 +123,7 @@ class Ridge(base.Learner):
 
 def on_scores(model: Any, table: pd.DataFrame, scores: Floats) -> Fit:
     """A DR-learner, given the scores."""
-    return lambda rows: replace(model).fit(take_rows(table, rows), scores[rows]).predict
+    return lambda rows: replace(model).fit(table.iloc[rows], scores[rows]).predict
 
 
 def judge(
@@ -138,7 +138,7 @@ def judge(
     losses = _losses(fits, table, scores.where(~is_held), train, seed)
     # A constant ranks nobody, so the best of the others is the one that is put to the test.
     name = str(losses["loss"].drop(CONSTANT).idxmin())
-    predict, contexts, held = fits[name](train), take_rows(table, held_rows), scores.where(is_held)
+    predict, contexts, held = fits[name](train), table.iloc[held_rows], scores.where(is_held)
     predicted = predict(contexts)
     labels = _quarters(predicted) if groups is None else pd.Series(groups).iloc[held_rows]
     by_group = held.by_group(labels)
@@ -173,7 +173,7 @@ def _losses(
         held = folds == fold
         errors[CONSTANT][held] = scores.values[held] - scores.values[~held].mean()
         for name, fit in fits.items():
-            predicted = fit(rows[~held])(take_rows(table, rows[held]))
+            predicted = fit(rows[~held])(table.iloc[rows[held]])
             errors[name][held] = scores.values[held] - predicted
     excess = [replace(scores, values=e**2 - errors[CONSTANT] ** 2).mean() for e in errors.values()]
     return pd.DataFrame(

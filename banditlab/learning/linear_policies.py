@@ -87,6 +87,7 @@ class SoftmaxPolicy(PolicyLearner):
         scores = np.ascontiguousarray(lesson.advantages.T) / scale
         barred = np.ascontiguousarray(np.where(lesson.eligible, 0.0, -np.inf).T)
         strain = 0.0 if lesson.strain is None else lesson.strain.T * (lesson.noise / scale**2)
+        strain = strain.toarray() if hasattr(strain, "toarray") else strain
 
         def loss(flat: Floats) -> tuple[float, Floats]:
             logits = flat.reshape(len(scores), -1) @ matrix.T + barred

@@ -11,7 +11,6 @@ from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError, counted
 from banditlab.learning import base
 from banditlab.learning.base import Learner
-from banditlab.logs.rows import take_rows
 from banditlab.logs.spelling import id_text
 from banditlab.serving.fixed import FixedPolicy, kinds_of
 
@@ -27,17 +26,26 @@ class Lesson:
     weights: Floats
     clusters: Ints
     # Rows x actions: a policy's mean squared importance weight is its squares times these.
-    strain: Floats | None = field(default=None, kw_only=True)
+    # It may be sparse.
+    strain: Any = field(default=None, kw_only=True)
     noise: float = field(default=0.0, kw_only=True)  # the variance of a reward about its model
 
     def take(self, rows: Ints) -> "Lesson":
-        arrays = ("table", "scores", "eligible", "weights", "strain")
-        taken = {name: take_rows(getattr(self, name), rows) for name in arrays}
-        return replace(self, **taken, clusters=pd.factorize(self.clusters[rows])[0])
+        return replace(
+            self,
+            table=self.table.iloc[rows],
+            scores=self.scores[rows],
+            eligible=self.eligible[rows],
+            weights=self.weights[rows],
+            clusters=pd.factorize(self.clusters[rows])[0],
+            strain=None if self.strain is None else self.strain[rows],
+        )
 
     @property
     def advantages(self) -> Floats:
         """Each score less its row's mean over eligible actions, which changes no choice."""
+        if self.eligible.all():
+            return np.asarray(self.scores - self.scores.mean(axis=1, keepdims=True))
         means = self.scores.sum(axis=1) / self.eligible.sum(axis=1)
         return np.asarray((self.scores - means[:, None]) * self.eligible)
 
@@ -48,7 +56,7 @@ class Lesson:
 
     def earnings(self, policy: FixedPolicy) -> Floats:
         """Each row's weighted score under a policy."""
-        chances = policy.probabilities(self.table, self.eligible)
+        chances = policy.probabilities(self.table, None if self.eligible.all() else self.eligible)
         return np.asarray(np.einsum("ij,ij->i", chances, self.scores) * self.weights)
 
 

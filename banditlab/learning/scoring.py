@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from banditlab.core.arrays import Bools, Floats, chunks
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.settings import checked
 from banditlab.estimators.chances import Certain
-from banditlab.estimators.reward_models import make_reward_model
+from banditlab.estimators.reward_models import RewardModel, make_reward_model
+from banditlab.estimators.ridge import RidgeModel
 from banditlab.estimators.weighing import CERTAIN
 from banditlab.learning.base import as_clusters
 from banditlab.learning.policy_learners import Lesson
@@ -43,6 +45,14 @@ def doubly_robust_scores(log: Log, reward_model: Any = "ridge", seed: int = 0) -
     return pd.DataFrame(known, columns=log.actions)
 
 
+def _every_action(model: RewardModel, rows: slice, actions: int) -> Floats:
+    if isinstance(model, RidgeModel) and (table := model.table(rows)) is not None:
+        return table
+    expect, count = model.on(rows), rows.stop - rows.start
+    played = (Certain(count, actions, np.full(count, action)) for action in range(actions))
+    return np.column_stack(list(map(expect, played)))
+
+
 class Scoring:
     def __init__(self, log: Log, reward_model: Any, seed: int) -> None:
         if log.propensity is None:
@@ -62,18 +72,17 @@ class Scoring:
         else:
             self.supported = self.logging > 0
         model, self.predicted = make_reward_model(reward_model, log, seed), np.empty(shape)
-        for rows in chunks(len(log), model.width):
-            expect, count = model.on(rows), rows.stop - rows.start
-            for action in range(shape[1]):
-                played = Certain(count, shape[1], np.full(count, action))
-                self.predicted[rows, action] = expect(played)
+        for rows in chunks(len(log), model.width + shape[1]):
+            self.predicted[rows] = _every_action(model, rows, shape[1])
         if not np.isfinite(self.predicted).all():
             raise InputError("reward_model predicts NaN or infinity.")
-        self.residual = log.reward - self.predicted[self.taken]
+        self._logged = np.arange(len(log)), log.action.codes
+        self.residual = log.reward - self.predicted[self._logged]
 
     def values(self, largest_weight: float = math.inf) -> Floats:
-        correction = self.residual * np.minimum(1 / self.propensity, largest_weight)
-        return np.asarray(self.predicted + self.taken * correction[:, None])
+        values = self.predicted.copy()
+        values[self._logged] += self.residual * np.minimum(1 / self.propensity, largest_weight)
+        return values
 
     def lesson(self) -> Lesson:
         """Scores to learn from. They judge nothing, so they may trade some bias for less noise.
@@ -86,12 +95,13 @@ class Scoring:
         scores[~self.eligible] = 0.0
         strain: Any
         if self.logging is None:
-            strain = self.taken / self.propensity[:, None] ** 2
+            entries = self.propensity**-2.0, log.action.codes, np.arange(rows + 1)
+            strain = csr_array(entries, shape=(rows, actions))
         else:
             strain = 1 / np.maximum(self.logging, 1 / rows)
         weights = np.ones(rows) if log.row_weight is None else log.row_weight
         return Lesson(
-            typed_columns(log.context),
+            typed_columns(log.context).copy(),  # as one block, whose rows are quick to take
             scores,
             tuple(map(id_text, log.actions)),
             self.eligible,

@@ -1,7 +1,7 @@
 """The inner loops of the exact tree search.
 
-`scores` has one column an action and a last column of ones, so its sums also count rows. Each
-kernel moves rows one by one into a node, and at each of `ends` finds the best split of that node
+`scores` has one column an action and a last column of ones, so its sums also count rows. `scan`
+and `sweep` move rows one by one into a node, and at each of `ends` find the best split of that node
 on one column, whose bin for each row is in `codes`.
 """
 
@@ -10,6 +10,27 @@ from typing import Any
 import numpy as np
 
 from banditlab.core.compiled import cached_kernel, inlined
+
+
+@cached_kernel
+def add_by_bin(codes: Any, scores: Any, sums: Any) -> None:
+    for row in range(len(codes)):
+        for column in range(scores.shape[1]):
+            sums[codes[row], column] += scores[row, column]
+
+
+@cached_kernel
+def accumulate(sums: Any, sides: Any) -> None:
+    """For each cut between bins, the sums of the bins up to it, and of those after it."""
+    cuts, width = sides.shape[1:]
+    for column in range(width):
+        sides[0, 0, column], sides[1, cuts - 1, column] = sums[0, column], sums[cuts, column]
+    for cut in range(1, cuts):
+        for column in range(width):
+            sides[0, cut, column] = sides[0, cut - 1, column] + sums[cut, column]
+    for cut in range(cuts - 1, 0, -1):
+        for column in range(width):
+            sides[1, cut - 1, column] = sides[1, cut, column] + sums[cut, column]
 
 
 @inlined

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
+from banditlab.learning.tree_kernels import accumulate, add_by_bin
 from banditlab.serving.trees import Among, AtMost, IsBlank, Question
 
+CODE = np.uint32  # one type, so that each kernel is compiled once
 MOST_LEVELS = 100  # the commonest texts of a column; a rarer one always answers no
 ALL_SUBSETS_UP_TO = 7  # levels
 RIVALS = 6  # actions, for whose pairs a longer column gets the subset where one beats the other
@@ -23,7 +26,7 @@ class Column:
 
     name: str
     codes: Ints
-    sums: Floats  # of the scores in each bin
+    bins: int
     is_complete: bool = True  # no split point was passed over
     tops: Floats = field(default_factory=lambda: np.empty(0))  # each bin's largest number
     nexts: Floats = field(default_factory=lambda: np.empty(0))  # and the smallest after that
@@ -31,12 +34,23 @@ class Column:
     levels: list[str] = field(default_factory=list)
     groups: list[list[int]] = field(default_factory=list)
 
-    @property
-    def yes_sums(self) -> Floats:
-        """For each question, the sums of the scores of the rows that answer yes."""
+    def __len__(self) -> int:
+        """The number of questions."""
+        return len(self.groups) or len(self.tops)
+
+    def sums(self, scores: Floats) -> Floats:
+        """Bins x columns of the scores."""
+        return _sums(self.codes, scores, self.bins)
+
+    def sides(self, sums: Floats) -> Floats:
+        """From the bins' sums, those of the rows that answer yes, and no, to each question."""
+        sides = np.empty((2, len(self), sums.shape[1]))
         if self.groups:
-            return np.array([self.sums[group].sum(axis=0) for group in self.groups])
-        return self.sums.cumsum(axis=0)[:-1]
+            sides[0] = [sums[group].sum(axis=0) for group in self.groups]
+            sides[1] = sums.sum(axis=0) - sides[0]
+        else:
+            accumulate(sums, sides)
+        return sides
 
     @cached_property
     def listing(self) -> Ints:
@@ -53,45 +67,36 @@ class Column:
         return AtMost(self.name, _roundest(low, high), self.blank)
 
 
-def columns_of(table: pd.DataFrame, rows: Ints, scores: Floats, most: int) -> Iterator[Column]:
+def columns_of(cells: dict[str, Any], rows: Ints, scores: Floats, most: int) -> Iterator[Column]:
     """`scores` are those of `rows`. A column of numbers has at most `most` split points."""
-    for name in table.columns:
-        if isinstance(cells := table[name].array, pd.Categorical):
-            found = [_text(name, cells[rows], scores)]
+    for name, column in cells.items():
+        if isinstance(values := column[rows], pd.Categorical):
+            found = [_text(name, values, scores)]
+        elif (blank := np.isnan(values)).any():  # tried below every number, and again above
+            fills = (True, -np.inf), (False, np.inf)
+            found = [_numbers(name, np.where(blank, x, values), yes, most) for yes, x in fills]
         else:
-            values = table[name].to_numpy()[rows]
-            blank = np.isnan(values)
-            # Blanks are tried below every number, and again above.
-            fills = {True: -np.inf, False: np.inf} if blank.any() else {None: 0.0}
-            found = [
-                _numbers(name, np.where(blank, fill, values), answer, scores, most)
-                for answer, fill in fills.items()
-            ]
-        yield from (column for column in found if column.groups or len(column.tops))
+            found = [_numbers(name, values, None, most)]
+        yield from filter(len, found)
 
 
 def _sums(codes: Ints, scores: Floats, bins: int) -> Floats:
-    return np.column_stack([np.bincount(codes, column, bins) for column in scores.T])
+    add_by_bin(codes, scores, sums := np.zeros((bins, scores.shape[1])))
+    return sums
 
 
-def _numbers(name: str, values: Floats, blank: bool | None, scores: Floats, most: int) -> Column:
-    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    cuts = np.arange(len(distinct) - 1)
+def _numbers(name: str, values: Floats, blank: bool | None, most: int) -> Column:
+    order = np.argsort(values)
+    ordered = values[order]
+    cuts = np.flatnonzero(ordered[1:] > ordered[:-1])  # the last place in each bin
     if not (is_complete := len(cuts) <= most):
         quantiles = np.arange(1, most + 1) * len(values) / (most + 1)
-        cuts = np.unique(np.searchsorted(counts.cumsum(), quantiles).clip(max=len(cuts) - 1))
-        codes = np.searchsorted(cuts, np.arange(len(distinct)))[codes]
-    sums = _sums(codes, scores, len(cuts) + 1)
-    tops, nexts = distinct[cuts], distinct[cuts + 1]
-    return Column(
-        name,
-        codes.astype(np.min_scalar_type(max(len(cuts), 256))),
-        sums,
-        is_complete,
-        tops,
-        nexts,
-        blank,
-    )
+        cuts = cuts[np.unique(np.minimum(np.searchsorted(cuts, quantiles - 1), len(cuts) - 1))]
+    starts = np.zeros(len(values), CODE)
+    starts[cuts + 1] = 1
+    codes = np.empty_like(starts)
+    codes[order] = starts.cumsum(dtype=CODE)
+    return Column(name, codes, len(cuts) + 1, is_complete, ordered[cuts], ordered[cuts + 1], blank)
 
 
 def _text(name: str, cells: pd.Categorical, scores: Floats) -> Column:
@@ -100,20 +105,21 @@ def _text(name: str, cells: pd.Categorical, scores: Floats) -> Column:
     counts = np.bincount(codes, minlength=len(texts))
     common = np.argsort(-counts, kind="stable")[: min(MOST_LEVELS, np.count_nonzero(counts))]
     kept = sorted(common.tolist(), key=texts.__getitem__)
-    places = np.full(len(texts), len(kept), np.uint16)
+    places = np.full(len(texts), len(kept), CODE)
     places[kept] = np.arange(len(kept))
-    sums, every = _sums(places[codes], scores, len(kept) + 1), range(len(kept))
+    binned, bins, every = places[codes], len(kept) + 1, range(len(kept))
     if is_complete := len(kept) <= ALL_SUBSETS_UP_TO:
         sizes = range(1, len(kept) // 2 + 1)
         subsets = [subset for size in sizes for subset in combinations(every, size)]
         groups = [list(s) for s in subsets if 2 * len(s) < len(kept) or 0 in s]
     else:
+        sums = _sums(binned, scores, bins)
         rivals = np.argsort(-sums[:, :-1].sum(axis=0), kind="stable")[:RIVALS]
         wins = [sums[:-1, a] < sums[:-1, b] for a, b in combinations(rivals, 2)]
         groups = [[code] for code in every]
         groups += [np.flatnonzero(win).tolist() for win in wins if 1 < win.sum() < len(kept)]
     levels = [texts[code] for code in kept]
-    return Column(name, places[codes], sums, is_complete, levels=levels, groups=groups)
+    return Column(name, binned, bins, is_complete, levels=levels, groups=groups)
 
 
 def _roundest(low: float, high: float) -> float:

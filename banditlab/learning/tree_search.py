@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,19 @@ from banditlab.core.errors import InputError, counted
 from banditlab.core.parallel import Advance, spread_jobs
 from banditlab.learning.tree_kernels import scan, sweep
 from banditlab.learning.tree_questions import Column, columns_of
+from banditlab.learning.tree_shortlists import promising_actions, promising_columns
 from banditlab.serving.trees import Branch, Leaf, Node, Path, rows_on
 
-CAPS = (16_383, 1_023, 255, 63)  # on a column's split points: the first that is affordable
-AFFORDABLE_STEPS = 3e10  # a step is about one addition
-MOST_STEPS = 3e12
+MOST_STEPS = 3e12  # a step is about one addition
 TIE = 1e-11  # a gain below this share of all the scores is rounding
+
+
+class Effort(NamedTuple):
+    """How hard a search looks ahead. Past `steps` it takes shortlists, and then lower caps."""
+
+    caps: tuple[int, ...]  # on a column's split points
+    steps: float
+    last_cap: int | None = None  # on those of a split that has only leaves below it
 
 
 @dataclass(frozen=True)
@@ -37,131 +45,152 @@ class Search:
     scores: Floats
     actions: tuple[str, ...]
     min_leaf: int
-    max_splits: int | None
+    effort: Effort
     n_jobs: int | None
     is_exact: bool = field(default=True, init=False)
+    _leaves: dict[Path, tuple[Leaf, float]] = field(default_factory=dict, init=False)
     _known: dict[tuple[Path, bool], _Options] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         # Taking a constant from a row changes no choice, and keeps the sums small.
-        centred = self.scores - self.scores.mean(axis=1, keepdims=True)
+        given, self.scores = self.scores, np.ones((len(self.scores), len(self.actions) + 1))
+        centred = np.subtract(given, given.mean(axis=1, keepdims=True), out=self.scores[:, :-1])
+        self._cells = {str(name): column.values for name, column in self.table.items()}
         self._tie = TIE * float(np.abs(centred).sum())
-        self.scores = np.ascontiguousarray(np.column_stack([centred, np.ones(len(centred))]))
-        self._pairs = math.comb(len(self.actions), 2)
 
     def tree(self, depth: int, penalty: float, path: Path = ()) -> Node:
         """The tree with the largest total score, less `penalty` for each split."""
-        rows = rows_on(path, self.table)
-        totals = self.scores[rows, :-1].sum(axis=0)
-        leaf = Leaf(self.actions[int((totals >= totals.max() - self._tie).argmax())], len(rows))
-        if not depth or len(rows) < 2 * self.min_leaf:
+        if path not in self._leaves:
+            totals = self.scores[rows := rows_on(path, self.table), :-1].sum(axis=0)
+            action = self.actions[int((totals >= totals.max() - self._tie).argmax())]
+            self._leaves[path] = Leaf(action, len(rows)), totals.max()
+        leaf, unsplit = self._leaves[path]
+        if not depth or leaf.rows < 2 * self.min_leaf:
             return leaf
         if (key := (path, depth > 1)) not in self._known:
-            self._known[key] = self._options(rows, depth > 1)
+            self._known[key] = self._options(rows_on(path, self.table), depth > 1)
         options, cost = self._known[key], penalty + self._tie
         values = np.maximum(options.as_leaves, options.with_split - cost).sum(axis=0) - cost
-        if values.max(initial=-np.inf) <= totals.max():
+        if values.max(initial=-np.inf) <= unsplit:
             return leaf
         index = int((values >= values.max() - self._tie / 4).argmax())
         for column in options.columns:
-            if index < (count := len(column.groups) or len(column.tops)):
+            if index < len(column):
                 break
-            index -= count
+            index -= len(column)
         question = column.question(index)
         yes, no = (self.tree(depth - 1, penalty, (*path, (question, a))) for a in (True, False))
         return Branch(question, yes, no)
 
     def _options(self, rows: Ints, looks_ahead: bool) -> _Options:
-        scores = self.scores[rows]
-        columns = self._columns(rows, scores, looks_ahead)
+        scores = self.scores if len(rows) == len(self.scores) else self.scores[rows]
+        if looks_ahead:
+            columns, firsts, few = self._plan(rows, scores)
+        else:
+            columns = list(columns_of(self._cells, rows, scores, self.effort.last_cap or len(rows)))
         self.is_exact &= all(column.is_complete for column in columns)
         if not columns:
             return _Options([], np.empty((2, 0)), np.empty((2, 0)))
-        total = scores.sum(axis=0)
+        as_leaves = [self._as_leaves(column, scores) for column in columns]
+        with_split = as_leaves.copy()
+        if looks_ahead:
+            self.is_exact &= len(firsts) == len(columns) and few.shape == scores.shape
+            ahead = _LookAhead(columns, few, self.min_leaf)
+            found = spread_jobs(
+                lambda at, advance: ahead.below(firsts[at], advance), len(firsts), self.n_jobs, None
+            )
+            for first, values in zip(firsts, found, strict=True):
+                with_split[first] = values
+        return _Options(columns, np.hstack(as_leaves), np.hstack(with_split))
 
-        def as_leaves(column: Column) -> Floats:
-            sides = np.array([yes := column.yes_sums, total - yes])
-            return np.where(sides[:, :, -1] >= self.min_leaf, sides[:, :, :-1].max(axis=2), -np.inf)
+    def _as_leaves(self, column: Column, scores: Floats) -> Floats:
+        sides = column.sides(column.sums(scores))
+        return np.where(sides[:, :, -1] >= self.min_leaf, sides[:, :, :-1].max(axis=2), -np.inf)
 
-        values = np.hstack([as_leaves(column) for column in columns])
-        if not looks_ahead:
-            return _Options(columns, values, values)
-        below = spread_jobs(
-            lambda index, advance: self._below(columns[index], columns, scores, advance),
-            len(columns),
-            self.n_jobs,
-            None,
-        )
-        return _Options(columns, values, np.hstack(below))
-
-    def _columns(self, rows: Ints, scores: Floats, looks_ahead: bool) -> list[Column]:
-        if not looks_ahead:
-            return list(columns_of(self.table, rows, scores, self.max_splits or len(rows)))
-        for cap in [self.max_splits] if self.max_splits else CAPS:
-            columns = list(columns_of(self.table, rows, scores, cap))
-            steps = sum(min(self._steps(a, b)) for a in columns for b in columns)
-            # The largest cap is worth its time only if it makes the search exact.
-            is_wasted = cap == CAPS[0] and not all(c.is_complete or c.groups for c in columns)
-            if steps <= AFFORDABLE_STEPS and not is_wasted:
-                break
-        if steps > MOST_STEPS:
+    def _plan(self, rows: Ints, scores: Floats) -> tuple[list[Column], Ints, Floats]:
+        """The columns, the places of those to look ahead from, and the scores to do it with."""
+        finest, *coarser = self.effort.caps
+        columns = list(columns_of(self._cells, rows, scores, finest))
+        firsts = np.arange(len(columns))
+        steps = _all_steps(columns, firsts, scores, self.min_leaf)
+        if steps > MOST_STEPS and math.isinf(self.effort.steps):
             raise InputError(
                 f"Depth 2 on {counted(len(rows), 'row')}, {self.table.shape[1]:,} columns "
                 f"and {len(self.actions):,} actions would take hours. Use fewer columns, "
                 "max_depth=1 or a smaller max_splits."
             )
-        return columns
+        # The finest of several caps is worth its time only if it makes the search exact.
+        is_wasted = coarser and not all(c.is_complete or c.groups for c in columns)
+        if steps <= self.effort.steps and not is_wasted:
+            return columns, firsts, scores
+        few = scores.take(np.append(promising_actions(columns, scores), -1), axis=1)
+        firsts = promising_columns(columns, few)
+        for cap in coarser:
+            columns = list(columns_of(self._cells, rows, scores, cap))
+            if _all_steps(columns, firsts, few, self.min_leaf) <= self.effort.steps / 10:
+                break
+        return columns, firsts, few
 
-    def _steps(self, first: Column, second: Column) -> tuple[float, float]:
-        """The work of `scan` and of `sweep`, for one column below another."""
-        rows, bins, width = len(first.codes), len(second.sums), self.scores.shape[1]
-        moved = rows * (1 + len(first.groups) * (len(first.levels) < 10) / 2)
-        looks = (len(first.groups) or len(first.tops)) * (bins + 4 * len(second.groups))
-        can_sweep = self.min_leaf == 1 and not first.groups and not second.groups
-        swept = 8 * rows * math.log2(2 * bins) * (self._pairs + 2) if can_sweep else math.inf
-        return 4 * (moved + 2 * looks) * width, swept
 
-    def _below(
-        self, first: Column, columns: list[Column], scores: Floats, advance: Advance
-    ) -> Floats:
-        """For each question on `first`, the value of the best split of each answer's rows."""
-        totals = np.array([yes := first.yes_sums, first.sums.sum(axis=0) - yes])
+def _steps(first: Column, seconds: Floats, width: int, min_leaf: int) -> tuple[Floats, Floats]:
+    """The work of `scan` and of `sweep` below one column, for each of the `_sizes` of others."""
+    rows, (bins, groups) = len(first.codes), seconds
+    moved = rows * (1 + len(first.groups) * (len(first.levels) < 10) / 2)
+    scanned = 4 * (moved + 2 * len(first) * (bins + 4 * groups)) * width
+    swept = 8 * rows * np.log2(2 * bins) * (math.comb(width - 1, 2) + 2)
+    return scanned, np.where((groups == 0) & (min_leaf == 1 and not first.groups), swept, np.inf)
+
+
+def _sizes(columns: list[Column]) -> Floats:
+    return np.array([[c.bins for c in columns], [len(c.groups) for c in columns]], float)
+
+
+def _all_steps(columns: list[Column], firsts: Ints, scores: Floats, min_leaf: int) -> float:
+    sizes, width = _sizes(columns), scores.shape[1]
+    return float(
+        sum(np.minimum(*_steps(columns[at], sizes, width, min_leaf)).sum() for at in firsts)
+    )
+
+
+class _LookAhead:
+    def __init__(self, columns: list[Column], scores: Floats, min_leaf: int) -> None:
+        self.columns, self.scores, self.min_leaf = columns, scores, min_leaf
+        self.sums, self.sizes = [column.sums(scores) for column in columns], _sizes(columns)
+
+    def below(self, place: int, advance: Advance) -> Floats:
+        """For each question on one column, the value of the best split of each answer's rows."""
+        first = self.columns[place]
+        totals = first.sides(self.sums[place])
         if not first.groups:
-            rows = np.argsort(first.codes, kind="stable")
-            return self._pass(first, columns, rows, scores, totals, advance)
+            return self._pass(first, np.argsort(first.codes, kind="stable"), totals, advance)
         found = []
         for at, group in enumerate(first.groups):
             rows = np.flatnonzero(np.isin(first.codes, group))
-            found.append(self._pass(first, columns, rows, scores, totals[:, [at]].copy(), advance))
+            found.append(self._pass(first, rows, totals[:, [at]].copy(), advance))
         return np.hstack(found)
 
-    def _pass(
-        self,
-        first: Column,
-        columns: list[Column],
-        rows: Ints,
-        scores: Floats,
-        totals: Floats,
-        advance: Advance,
-    ) -> Floats:
+    def _pass(self, first: Column, rows: Ints, totals: Floats, advance: Advance) -> Floats:
         """`rows` answer yes, in the order in which the questions take them."""
-        ends, scores = totals[0, :, -1].astype(np.int64), scores.take(rows, axis=0)
-        best, part = np.full((2, len(ends)), -np.inf), np.empty(len(self.actions))
-        for second in columns:
+        ends, scores = totals[0, :, -1].astype(np.int64), self.scores.take(rows, axis=0)
+        best, part = np.full((2, len(ends)), -np.inf), np.empty(scores.shape[1] - 1)
+        scanned, swept = _steps(first, self.sizes, scores.shape[1], self.min_leaf)
+        for second, whole, sweeps in zip(self.columns, self.sums, swept < scanned, strict=True):
             advance(0.0)  # lets an interrupt through
-            codes, (scanned, swept) = second.codes.take(rows), self._steps(first, second)
-            if swept < scanned:
-                self._sweep(codes, len(second.sums), scores, ends, best)
+            codes = second.codes.take(rows)
+            if sweeps:
+                _sweep(codes, second.bins, scores, ends, best)
             else:
-                sums = np.array([np.zeros_like(second.sums), second.sums])
+                sums = np.zeros((2, *whole.shape))
+                sums[1] = whole
                 scan(codes, scores, ends, totals, second.listing, self.min_leaf, sums, part, best)
         return best
 
-    def _sweep(self, codes: Ints, bins: int, scores: Floats, ends: Ints, best: Floats) -> None:
-        pairs = np.array(list(combinations(range(len(self.actions)), 2)))
-        shape = 2 << (bins - 1).bit_length(), 3, len(pairs)
-        sweep(codes, scores, ends, pairs, np.zeros(shape), best[0])
-        # The other answer's rows are the same sweep, from the far end.
-        backward, from_end = best[1, ::-1].copy(), len(codes) - ends[::-1]
-        sweep(codes[::-1].copy(), scores[::-1].copy(), from_end, pairs, np.zeros(shape), backward)
-        best[1] = backward[::-1]
+
+def _sweep(codes: Ints, bins: int, scores: Floats, ends: Ints, best: Floats) -> None:
+    pairs = np.array(list(combinations(range(scores.shape[1] - 1), 2)))
+    shape = 2 << (bins - 1).bit_length(), 3, len(pairs)
+    sweep(codes, scores, ends, pairs, np.zeros(shape), best[0])
+    # The other answer's rows are the same sweep, from the far end.
+    backward, from_end = best[1, ::-1].copy(), len(codes) - ends[::-1]
+    sweep(codes[::-1].copy(), scores[::-1].copy(), from_end, pairs, np.zeros(shape), backward)
+    best[1] = backward[::-1]

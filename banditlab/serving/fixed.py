@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Bools, Floats
+from banditlab.core.arrays import Bools, Floats, chunks
 from banditlab.core.errors import InputError, listed
 from banditlab.logs.arguments import as_features
 from banditlab.logs.source import as_text
@@ -44,37 +44,49 @@ class FixedPolicy(ABC):
 
     def probabilities(self, contexts: Any, eligible: Bools | None = None) -> Floats:
         """One column an action. A row on which no action is eligible is all zeros."""
-        scores = self.scores(typed_columns(contexts, self.columns))
-        allowed = np.ones(scores.shape, bool) if eligible is None else np.asarray(eligible, bool)
-        if allowed.shape != scores.shape:
-            raise InputError(f"eligible must have the shape {scores.shape}, not {allowed.shape}.")
-        scores = np.where(allowed, scores, np.finfo(float).min / 2)
+        scores = self._allowed_scores(contexts, eligible)
         if self.softmax:
             shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+            shares /= shares.sum(axis=1, keepdims=True)
         else:
-            shares = scores.argmax(axis=1)[:, None] == np.arange(len(self.actions))
-        return np.asarray(allowed * shares / shares.sum(axis=1, keepdims=True))
+            shares = np.zeros(scores.shape)
+            shares[np.arange(len(scores)), scores.argmax(axis=1)] = 1.0
+        return np.asarray(shares if eligible is None else shares * np.asarray(eligible, bool))
+
+    def _allowed_scores(self, contexts: Any, eligible: Bools | None) -> Floats:
+        scores = self.scores(typed_columns(contexts, self.columns))
+        if eligible is None:
+            return scores
+        if (allowed := np.asarray(eligible, bool)).shape != scores.shape:
+            raise InputError(f"eligible must have the shape {scores.shape}, not {allowed.shape}.")
+        return np.where(allowed, scores, np.finfo(float).min / 2)
 
     def predict(self, contexts: Any, eligible: Bools | None = None) -> Any:
         """The likeliest action for each row."""
-        return np.array(self.actions, object)[self.probabilities(contexts, eligible).argmax(axis=1)]
+        choices = self._allowed_scores(contexts, eligible).argmax(axis=1)
+        return np.array(self.actions, object)[choices]
 
     def chances(self, context: Mapping[str, Any], offered: Sequence[str]) -> list[float]:
         """The probability of each offered action for one context, without NumPy's overhead.
 
         An action that the policy does not know gets none, unless it knows none of them.
         """
-        scores, places = self.scores_of(self._values(context)), self._places
-        own = [scores[places[action]] if action in places else -math.inf for action in offered]
+        own = self.scores_of(self._values(context))
+        if is_reordered := offered is not self.actions:
+            places = self._places
+            own = [own[places[action]] if action in places else -math.inf for action in offered]
         if (top := max(own)) == -math.inf:
             return [1 / len(own)] * len(own)
         if self.softmax:
             shares = [math.exp(score - top) for score in own]
             total = sum(shares)
             return [share / total for share in shares]
-        tied = [at for at, score in enumerate(own) if score == top]
+        best = own.index(top)
+        if is_reordered and own.count(top) > 1:  # a tie goes to the policy's own first action
+            tied = (at for at, score in enumerate(own) if score == top)
+            best = min(tied, key=lambda at: places[offered[at]])
         chances = [0.0] * len(own)
-        chances[min(tied, key=lambda at: places[offered[at]])] = 1.0
+        chances[best] = 1.0
         return chances
 
     def _values(self, context: Mapping[str, Any]) -> Values:
@@ -99,8 +111,8 @@ class FixedPolicy(ABC):
 
 def kinds_of(table: pd.DataFrame) -> dict[str, Kind]:
     return {
-        name: "text" if isinstance(table[name].dtype, pd.CategoricalDtype) else "number"
-        for name in table.columns
+        name: "text" if isinstance(dtype, pd.CategoricalDtype) else "number"
+        for name, dtype in zip(table.columns, table.dtypes, strict=True)
     }
 
 
@@ -115,23 +127,41 @@ def _with_days(table: pd.DataFrame, kinds: dict[str, Kind]) -> pd.DataFrame:
 
 def typed_columns(contexts: Any, kinds: dict[str, Kind] | None = None) -> pd.DataFrame:
     """A table or an array as columns of floats or of text; with `kinds`, just those columns."""
-    if kinds is not None and isinstance(contexts, pd.DataFrame):
-        contexts = contexts.loc[:, [str(name) in kinds for name in contexts.columns]]
     if isinstance(contexts, pd.DataFrame):
+        if kinds is not None and list(contexts.columns) != list(kinds):
+            contexts = contexts.loc[:, [str(name) in kinds for name in contexts.columns]]
         contexts = _with_days(contexts, kinds or {})
-    table = as_features("X", contexts, "x")
+    # pandas is slow column by column, so a table that needs no conversion is passed on whole.
+    table = contexts if _is_floats(contexts) else as_features("X", contexts, "x")
     found = kinds_of(table)
     kinds = found if kinds is None else kinds
     if missing := [name for name in kinds if name not in found]:
         raise InputError(f"The contexts lack columns that were fitted on: {listed(missing)}.")
-    columns: dict[str, Any] = {}
+    table = (table if list(found) == list(kinds) else table[list(kinds)]).reset_index(drop=True)
     for name, kind in kinds.items():
         if kind == "text":
-            columns[name] = as_text(table[name])
-            continue
-        if found[name] == "text" and table[name].notna().any():
-            raise InputError(f"Column {name!r} holds text, but held numbers when it was fitted on.")
-        columns[name] = table[name].to_numpy(float)
-        if len(rows := np.flatnonzero(np.isinf(columns[name]))):
-            raise InputError(f"Column {name!r} is infinite, first at row {rows[0] + 1}.")
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+            table[name] = as_text(table[name])
+        elif found[name] == "text":
+            if table[name].notna().any():
+                raise InputError(
+                    f"Column {name!r} holds text, but held numbers when it was fitted on."
+                )
+            table[name] = np.nan
+    numbers = table.select_dtypes(float)
+    for rows in chunks(len(table), numbers.shape[1]):
+        if (infinite := np.isinf(numbers.iloc[rows].to_numpy())).any():
+            row, place = np.argwhere(infinite)[0]
+            raise InputError(
+                f"Column {numbers.columns[place]!r} is infinite, first at row "
+                f"{rows.start + row + 1}."
+            )
+    return table
+
+
+def _is_floats(contexts: Any) -> bool:
+    return (
+        isinstance(contexts, pd.DataFrame)
+        and contexts.columns.is_unique
+        and all(type(name) is str for name in contexts.columns.tolist())
+        and set(contexts.dtypes) == {np.dtype(float)}
+    )

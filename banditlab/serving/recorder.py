@@ -4,7 +4,7 @@ import math
 import os
 import random
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -113,9 +113,9 @@ class Recorder:
         reward = checked("reward", value, float)
         self._append({MARK: FORMAT_VERSION, "event_id": _event_id(event_id), "reward": reward})
 
-    def _offered(self, eligible: Iterable[Any] | None) -> tuple[list[Any], list[str]]:
+    def _offered(self, eligible: Iterable[Any] | None) -> tuple[Sequence[Any], Sequence[str]]:
         if eligible is None and self.policy is not None:
-            return list(self.policy.actions), list(self.policy.actions)
+            return self.policy.actions, self.policy.actions
         if eligible is None or isinstance(eligible, str):
             raise InputError("Give the eligible actions as a list.")
         offered = list(eligible)
@@ -124,7 +124,7 @@ class Recorder:
             raise InputError(f"The eligible actions are empty, blank or repeated: {offered!r:.80}.")
         return offered, names
 
-    def _chances(self, cells: dict[str, Any], names: list[str]) -> list[float]:
+    def _chances(self, cells: dict[str, Any], names: Sequence[str]) -> list[float]:
         count = len(names)
         floor = self.floor or EXPLORATION / count
         if floor * count > 1 + 1e-9:

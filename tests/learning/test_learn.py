@@ -170,7 +170,7 @@ def test_sweeps_and_python_keep_their_policies(cli):
 
 def test_a_scikit_learn_policy_from_the_command_line(cli):
     logged(3000, 0).to_csv("old.csv", index=False)
-    options = "learner=logistic learner.C=10 'action_costs={no mail:0.01}' for_whom=false"
+    options = "learner=logistic learner.max_iter=200 'action_costs={no mail:0.01}' for_whom=false"
     assert "no mail: 0.01" in cli(f"learn log=old.csv {CONTEXT} {options} out=o").stdout
     saved = bl.estimators.TargetModel("o/policy.joblib")
     assert bl.evaluate(as_log(logged(3000, 1)), saved).verdict == "better"

@@ -50,13 +50,13 @@ def awkward_table(rng, rows):
 @pytest.mark.parametrize("kernel", ["scan", "sweep"])
 @pytest.mark.parametrize("seed", range(8))
 def test_equal_to_brute_force(seed, kernel, monkeypatch):
-    steps = tree_search.Search._steps
+    steps = tree_search._steps
 
-    def forced(self, first, second):
-        can_sweep = kernel == "sweep" and np.isfinite(steps(self, first, second)[1])
-        return 1, 0 if can_sweep else 2
+    def forced(*arguments):
+        swept = steps(*arguments)[1]
+        return np.ones_like(swept), np.where(np.isfinite(swept) & (kernel == "sweep"), 0, 2)
 
-    monkeypatch.setattr(tree_search.Search, "_steps", forced)
+    monkeypatch.setattr(tree_search, "_steps", forced)
     rng = np.random.default_rng(seed)
     table, shape = awkward_table(rng, 18), (18, 2 + seed % 3)
     scores = rng.integers(-2, 3, shape).astype(float) if seed % 2 else rng.normal(size=shape)
@@ -74,7 +74,7 @@ def test_sweep_agrees_with_scan_on_a_larger_table(monkeypatch):
     rng = np.random.default_rng(0)
     table, scores = rng.normal(size=(700, 3)), rng.normal(size=(700, 5))
     swept = PolicyTree().fit(table, scores)
-    monkeypatch.setattr(tree_search.Search, "_steps", lambda *_: (0, 1))
+    monkeypatch.setattr(tree_search, "_steps", lambda *_: (np.zeros(3), np.ones(3)))
     assert PolicyTree().fit(table, scores).policy_ == swept.policy_
 
 
@@ -91,6 +91,19 @@ def test_looking_ahead_finds_what_a_greedy_split_cannot():
     table = np.random.default_rng(0).integers(0, 2, (400, 5))
     best = np.where(table[:, 0], table[:, 1] ^ table[:, 2], 2)
     assert (PolicyTree(3).fit(table, np.eye(3)[best]).predict(table) == best).all()
+
+
+@pytest.mark.parametrize("with_text", [False, True])
+def test_shortlists_keep_columns_and_actions_that_matter_only_together(with_text):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1500, 40))).add_prefix("x")
+    best = np.where((table["x17"] > 0) ^ (table["x31"] > 0), 7, 33)
+    if with_text:
+        texts = np.array([["a", "c"], ["b", "d"]])
+        table["x17"] = texts[1 * (table["x17"] > 0), rng.integers(2, size=1500)]
+    scores = np.eye(40)[best] + rng.normal(size=(1500, 40))
+    tree = PolicyTree(split_penalty="cv").fit(table, scores)
+    assert np.mean(tree.predict(table) == best) > 0.97 and not tree.is_exact_
 
 
 def test_many_texts_split_by_which_action_wins():
