@@ -14,6 +14,7 @@ from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, spread_of
 from banditlab.effects.least_squares import Errors, LeastSquares, is_explained
 from banditlab.effects.results import Estimate
+from banditlab.effects.stretching import allow_for_learning, allow_for_skew
 
 
 def coefficient(
@@ -23,7 +24,11 @@ def coefficient(
     regression = LeastSquares(comparison.dose, controls, comparison.clusters, errors)
     (value,), residual = regression.fit(outcome)
     scale = math.sqrt(residual @ residual * regression.bread[0, 0])
-    return comparison.conclude(value, regression.spread(residual), estimand, bias_scale=scale)
+    found = comparison.conclude(value, regression.spread(residual), estimand, bias_scale=scale)
+    if errors != "HC2":  # the others are asked for to match a textbook
+        return found
+    influence = regression.weights[:, 0] * residual
+    return allow_for_skew(found, influence, comparison.clusters, comparison.level)
 
 
 def difference(comparison: Comparison, outcome: Floats, errors: Errors, estimand: str) -> Estimate:
@@ -31,17 +36,18 @@ def difference(comparison: Comparison, outcome: Floats, errors: Errors, estimand
     if not comparison.sample.arms or errors != "HC2":
         return coefficient(comparison, outcome, np.empty((len(outcome), 0)), errors, estimand)
     treated = comparison.treated[comparison.rows]
-    sides = outcome[treated], outcome[~treated]
+    sides = outcome.compress(treated), outcome.compress(~treated)
     means, sizes = np.array([s.mean() for s in sides]), np.array([len(s) for s in sides])
+    weights = np.where(treated, 1 / sizes[0], -1 / sizes[1])
+    influence = weights * (outcome - np.where(treated, *means))
     if comparison.clusters is not None:
-        weights = np.where(treated, 1 / sizes[0], -1 / sizes[1])
-        influence = weights * (outcome - np.where(treated, *means))
         spread = spread_of(influence, weights, comparison.clusters)
     else:  # Welch's
         parts = np.array([side.var(ddof=1) for side in sides]) / sizes
         dof = parts.sum() ** 2 / np.sum(parts**2 / (sizes - 1)) if parts.any() else math.inf
         spread = Spread(math.sqrt(parts.sum()), dof)
-    return comparison.conclude(means[0] - means[1], spread, estimand)
+    found = comparison.conclude(means[0] - means[1], spread, estimand)
+    return allow_for_skew(found, influence, comparison.clusters, comparison.level)
 
 
 def interactions(comparison: Comparison, columns: Floats, centre: Floats) -> Floats:
@@ -124,12 +130,13 @@ def augmented(
     value = share @ (if_treated - if_not) + weights @ residual
     influence = share * (if_treated - if_not - value) + weights * residual
     noise = np.mean(residual[comparison.rows] ** 2)
-    return comparison.conclude(
+    found = comparison.conclude(
         value,
         spread_of(influence, weights, sample.clusters),
         comparison.estimand(population),
         bias_scale=math.sqrt(noise * len(residual[comparison.rows]) * (weights @ weights)),
     )
+    return allow_for_skew(found, influence, sample.clusters, comparison.level)
 
 
 @dataclass(frozen=True)
@@ -138,8 +145,12 @@ class AIPW(EffectEstimator):
 
     def estimate(self, comparison: Comparison) -> Estimate:
         weights = comparison.weights  # first, so that a lack of overlap is refused early
-        predicted = comparison.problem.predicted
-        return augmented(comparison, weights, predicted[:, comparison.arm], predicted[:, 0])
+
+        def given(predicted: Floats) -> Estimate:
+            return augmented(comparison, weights, predicted[:, comparison.arm], predicted[:, 0])
+
+        problem = comparison.problem
+        return allow_for_learning(given, problem.predicted, problem.early_predicted)
 
 
 @dataclass(frozen=True)
@@ -158,12 +169,19 @@ class PartiallyLinear(EffectEstimator):
                 "The covariates all but decide the treatment, so its effect cannot be told from "
                 "theirs. Take out any covariate that repeats it or results from it."
             )
-        outcome = (sample.outcome - fitter.predict("outcome_model", sample.outcome, among))[rows]
         weights = surprise / (surprise @ surprise)
-        residual = outcome - (value := float(weights @ outcome)) * surprise
-        return comparison.conclude(
-            value,
-            spread_of(weights * residual, weights, comparison.clusters),
-            comparison.slope_estimand,
-            bias_scale=math.sqrt((residual @ residual) / (surprise @ surprise)),
-        )
+
+        def given(predicted: Floats) -> Estimate:
+            outcome = (sample.outcome - predicted)[rows]
+            residual = outcome - (value := float(weights @ outcome)) * surprise
+            found = comparison.conclude(
+                value,
+                spread_of(influence := weights * residual, weights, comparison.clusters),
+                comparison.slope_estimand,
+                bias_scale=math.sqrt((residual @ residual) / (surprise @ surprise)),
+            )
+            return allow_for_skew(found, influence, comparison.clusters, comparison.level)
+
+        question, early = ("outcome_model", sample.outcome, among), comparison.problem.early_fitter
+        predicted = fitter.predict(*question)
+        return allow_for_learning(given, predicted, early and early.predict(*question))

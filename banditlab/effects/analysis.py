@@ -20,10 +20,10 @@ from banditlab.effects.nuisance import check_model
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.prior import Prior
 from banditlab.effects.randomised import sample_ratio
-from banditlab.effects.rare import allow_for_few_events, usual_value
 from banditlab.effects.reading import read_sample
 from banditlab.effects.results import Check, Contrast, Effect, Estimate
 from banditlab.effects.sample import Sample
+from banditlab.effects.stretching import allow_for_few_events, usual_value
 from banditlab.logs import read_table
 
 LEAST_ROWS = 2  # of each action
@@ -139,7 +139,7 @@ def _contrast(
         answer = estimates[lead.name] = replace(answer, warnings=(*answer.warnings, warning))
 
     def rerun(altered: Sample, options: EffectOptions = options) -> Estimate:
-        return _run(lead, Comparison(Problem(altered, options, level)), design)
+        return _run(lead, Comparison(Problem(altered, options, level, is_check=True)), design)
 
     checks = [check for estimate in estimates.values() for check in estimate.checks]
     exhibits = [exhibit for estimate in estimates.values() for exhibit in estimate.exhibits]
@@ -191,9 +191,12 @@ def _contrast(
 
 def _arms(sample: Sample) -> pd.DataFrame:
     """Raw means, with errors that take rows as independent."""
-    table = pd.Series(sample.outcome).groupby(sample.treatment).agg(["size", "mean", "sem"])
-    table = table.set_axis(pd.Index(sample.arms, name="action"))
-    return table.set_axis(["rows", "mean", "std_error"], axis=1)
+    arms = sample.treatment.astype(int)
+    rows = np.bincount(arms)
+    means = np.bincount(arms, sample.outcome) / rows
+    variances = np.bincount(arms, (sample.outcome - means[arms]) ** 2) / (rows - 1)
+    table = {"rows": rows, "mean": means, "std_error": np.sqrt(variances / rows)}
+    return pd.DataFrame(table, pd.Index(sample.arms, name="action"))
 
 
 def _cautions(
@@ -208,7 +211,7 @@ def _cautions(
         )
     if design.treatment == "actions" and sample.arms:
         usual = usual_value(sample.outcome)
-        events = pd.Series(sample.outcome != usual).groupby(sample.treatment).sum()
+        events = np.bincount(sample.treatment.astype(int), sample.outcome != (usual or 0))
         if usual is not None and events.min() < FEW_EVENTS:
             cautions.append(
                 f"{sample.roles['outcome']} is other than {usual:g} in only "

@@ -1,7 +1,7 @@
 """Choices among items: what a change of price, or an item's removal, would do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from banditlab.core.regression import independent, sums_by
 from banditlab.effects.base import Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, p_value, reach
+from banditlab.effects.least_squares import orthonormal, residual_of
 from banditlab.effects.logit import ChoiceModel, Menus, maximise
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 from banditlab.effects.sample import Sample
@@ -202,18 +203,29 @@ def _checks(model: ChoiceModel, chosen: Floats) -> Iterator[Check]:
         yield _substitution(model, chosen)
 
 
+def nesting_scores(chances: Floats, surprise: Floats) -> Floats:
+    """Each occasion's slope of the log likelihood in the parameter of a nest of these items, at 1.
+
+    The arrays are items x occasions, and `surprise` is the choice less its chance.
+    """
+    within = np.log(np.maximum(chances / chances.sum(axis=0).clip(1e-300), 1e-300))
+    return np.asarray(-np.sum(surprise * within, axis=0))
+
+
 def _substitution(model: ChoiceModel, chosen: Floats) -> Check:
     """A score test, for each pair of items, that they are no closer substitutes than the rest."""
-    count, tests = len(model.items), {}
+    menus, count, tests = model.menus, len(model.items), {}
+    occasions = menus.occasions
+    chances, surprise = np.zeros((2, count, occasions.max() + 1))  # items x occasions
+    chances[menus.items, occasions] = own = menus.chances(menus.solve(model.parameters))
+    surprise[menus.items, occasions] = chosen - own
+    fitted = sums_by(occasions, menus.columns * (chosen - own)[:, None])
+    basis = orthonormal(fitted[:, independent(fitted, centre=False)])
     for a, b in zip(*np.triu_indices(count, 1), strict=True):
-        nests = np.isin(np.arange(count), (a, b)) * 1
-        nested = replace(model.menus, nest_of_item=nests, parameter_of_nest=np.array([-1, 0]))
-        scores = nested.likelihood(np.append(model.parameters, 1.0), chosen, nested.occasions)[1]
-        own = scores[:, -1] - scores[:, :-1] @ np.linalg.lstsq(scores[:, :-1], scores[:, -1])[0]
-        if own @ own > 1e-10 * (scores[:, -1] @ scores[:, -1]):
-            tests[f"{model.items[a]} and {model.items[b]}"] = chdtrc(
-                1, own.sum() ** 2 / (own @ own)
-            )
+        scores = nesting_scores(chances[[a, b]], surprise[[a, b]])
+        if (left := residual_of(scores, basis)) @ left > 1e-10 * (scores @ scores):
+            pair = f"{model.items[a]} and {model.items[b]}"
+            tests[pair] = chdtrc(1, left.sum() ** 2 / (left @ left))
     if not tests:
         return Check("substitution", None, "Without covariates, substitution cannot be tested.")
     pair = min(tests, key=tests.__getitem__)

@@ -9,7 +9,7 @@ import numpy as np
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError, counted
 from banditlab.effects import inference
-from banditlab.effects.nuisance import CrossFitter
+from banditlab.effects.nuisance import CrossFitter, EarlyFitter
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.results import Estimate
 from banditlab.effects.sample import Sample
@@ -18,6 +18,7 @@ from banditlab.effects.sample import Sample
 LEAST_CHANCE = 0.01
 LEAST_OF_SHARE = 0.04
 MOST_SEGMENTS = 50
+LEAST_IN_A_FOLD = 2  # rows of each action
 LEAST_KEPT = 0.1
 LEAST_SURPRISES = 0.03
 
@@ -29,10 +30,24 @@ class Problem:
     sample: Sample
     options: EffectOptions
     level: float
+    is_check: bool = False  # then only the value and its standard error are wanted
 
     @cached_property
     def fitter(self) -> CrossFitter:
         return CrossFitter(self.sample, self.options)
+
+    @cached_property
+    def early_fitter(self) -> EarlyFitter | None:
+        """None unless the interval is to allow for what the outcome's model has yet to learn."""
+        sample, options = self.sample, self.options
+        if self.is_check or options.randomised or options.outcome_model != "flexible":
+            return None
+        if options.folds == 1 or not sample.features.shape[1]:
+            return None
+        fitter = EarlyFitter(sample, options)
+        arms = sample.treatment.astype(int) if sample.arms else 0
+        cells = np.bincount(5 * arms + fitter.folds, minlength=5 * max(len(sample.arms), 1))
+        return fitter if cells.min() >= LEAST_IN_A_FOLD else None
 
     @cached_property
     def segments(self) -> dict[str, "Problem"]:
@@ -72,6 +87,11 @@ class Problem:
         """Rows x actions: the expected outcomes."""
         arms = self.sample.treatment.astype(int)
         return self.fitter.predict_by_group("outcome_model", self.sample.outcome, arms)
+
+    @cached_property
+    def early_predicted(self) -> Floats | None:
+        fitter, arms = self.early_fitter, self.sample.treatment.astype(int)
+        return fitter and fitter.predict_by_group("outcome_model", self.sample.outcome, arms)
 
 
 @dataclass(frozen=True)

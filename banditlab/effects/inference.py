@@ -8,7 +8,7 @@ from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError
-from banditlab.core.regression import sums_by
+from banditlab.core.regression import clustered_dof, clustered_variance, sums_by
 from banditlab.effects.results import Estimate
 
 PLENTY = 100  # degrees of freedom
@@ -73,15 +73,13 @@ def spread_of(influence: Floats, weights: Floats, clusters: Ints | None) -> Spre
 def cluster_spread(sums: Floats, sizes: Floats, leverage: Floats) -> Spread:
     """From clusters' errors, their expected variances (to scale) and their leverages.
 
-    This is Bell and McCaffrey's correction in scalar form, which is exact for two groups' means.
     Clusters that are fitted exactly are taken to be as noisy as the rest.
     """
     seen = leverage < ALONE
     if not sizes[seen].sum() > 0:
         raise too_few_clusters()
-    slack, shares = 1 - leverage[seen], sizes[seen] / sizes[seen].sum()
-    variance = np.sum(sums[seen] ** 2 / slack) * sizes.sum() / sizes[seen].sum()
-    return Spread(math.sqrt(variance), max(1.0, 1 / float(np.sum(shares**2 / slack))))
+    variance = clustered_variance(sums[seen], leverage[seen]) * sizes.sum() / sizes[seen].sum()
+    return Spread(math.sqrt(variance), clustered_dof(sizes[seen], leverage[seen]))
 
 
 def too_few_clusters() -> InputError:

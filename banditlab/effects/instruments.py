@@ -32,6 +32,7 @@ INSTRUMENTS = Design(
     options=("instruments", "covariates", "trim", "clip"),
 )
 BANDS = 20
+COPY = 0.99  # of the treatment's variance
 MOST_INSTRUMENTS = 500
 
 
@@ -45,6 +46,16 @@ def _instruments(comparison: Comparison) -> tuple[Floats, list[str]]:
         raise InputError("Name what moved the treatment with instruments=[...].")
     encoder = Encoder.fit(table)
     return encoder.transform(table), encoder.names
+
+
+def _copies(push: Floats, dose: Floats) -> tuple[str, ...]:
+    """A warning if `push`, the part of `dose` that the instruments explain, is nearly all of it."""
+    if np.corrcoef(push, dose)[0, 1] ** 2 < COPY:
+        return ()
+    return (
+        "The instruments all but copy the treatment, so this is the plain regression and removes "
+        "no confounding. It is an effect only if the treatment itself was as good as random.",
+    )
 
 
 def _first_stage(push: Floats, dose: Floats, outcome: Floats) -> Exhibit:
@@ -106,7 +117,12 @@ def _two_stage(
     adjusted = surprise + dose.mean(), residual + value * surprise + outcome.mean()
     exhibits = (_first_stage(push, *adjusted),)
     return replace(
-        found, interval=interval, details=details, checks=tuple(checks), exhibits=exhibits
+        found,
+        interval=interval,
+        details=details,
+        checks=tuple(checks),
+        exhibits=exhibits,
+        warnings=_copies(push, surprise),
     )
 
 
@@ -210,7 +226,7 @@ class LATE(EffectEstimator):
             details={"first_stage": float(effects[1]), "first_stage_f": strength},
             checks=tuple(strength_checks(strength, interval, "the instrument")),
             exhibits=(_first_stage(offered * 1.0, sample.treatment, sample.outcome),),
-            warnings=(warning,) * (trimmed > 0),
+            warnings=(warning,) * (trimmed > 0) + _copies(offered * 1.0, sample.treatment),
         )
 
 
@@ -253,4 +269,5 @@ class LassoIV(EffectEstimator):
             details={"selected": selected, "first_stage_f": strength},
             checks=tuple(strength_checks(strength, found.interval, "the instruments")),
             exhibits=(_first_stage(push, on_dose * push + unmoved, on_outcome * push + left),),
+            warnings=_copies(push, on_dose * push + unmoved),
         )

@@ -11,25 +11,32 @@ from banditlab.core.regression import COLLINEAR, independent, sums_by
 from banditlab.effects.inference import Spread, too_few_clusters
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
+WELL_CONDITIONED = 1e3
 MOST_CLUSTER_CELLS = 2e7  # clusters x columns², past which leverage is taken row by row
 
 
 def orthonormal(columns: Floats) -> Floats:
-    """A basis for independent columns. The second pass mends the first one's rounding."""
+    """A basis for independent columns. A second pass mends the first one's rounding."""
     for _ in range(2 if columns.shape[1] else 0):
-        columns = columns @ np.linalg.inv(np.linalg.cholesky(columns.T @ columns)).T
+        gram = columns.T @ columns
+        columns = np.dot(np.linalg.inv(np.linalg.cholesky(gram)), columns.T).T
+        if (
+            np.linalg.cond(gram / np.sqrt(np.outer(np.diag(gram), np.diag(gram))))
+            < WELL_CONDITIONED
+        ):
+            break
     return columns
 
 
 def span(controls: Floats) -> Floats:
     """An orthonormal basis for a constant and `controls`, which may be collinear."""
-    kept = controls[:, independent(controls)]
-    constant = np.full((len(controls), 1), len(controls) ** -0.5)
-    return np.hstack([constant, orthonormal(kept - kept.mean(axis=0))])
+    kept = controls.T[independent(controls)]
+    kept -= kept.mean(axis=1, keepdims=True)
+    return np.vstack([np.full(len(controls), len(controls) ** -0.5), orthonormal(kept.T).T]).T
 
 
 def residual_of(values: Floats, basis: Floats) -> Floats:
-    return np.asarray(values - basis @ (basis.T @ values))
+    return np.asarray(values - np.dot(values.T @ basis, basis.T).T)
 
 
 def is_explained(residual: Floats, values: Floats) -> bool:
@@ -62,7 +69,9 @@ class LeastSquares:
                 "told from theirs. Take out the covariate that repeats it."
             )
         self.bread = np.linalg.inv(self.partial.T @ self.partial)
-        self.weights = self.partial @ self.bread  # the coefficients are weights.T @ outcome
+        self.weights = np.dot(
+            self.bread, self.partial.T
+        ).T  # the coefficients are weights.T @ outcome
         self.units = len(focus) if self.clusters is None else int(self.clusters.max()) + 1
         if self.units < 3:
             raise too_few_clusters()
@@ -70,15 +79,15 @@ class LeastSquares:
     def fit(self, outcome: Floats) -> tuple[Floats, Floats]:
         """The coefficients of `focus`, and the residuals."""
         coefficients = self.weights.T @ outcome
-        return coefficients, residual_of(outcome, self.controls) - self.partial @ coefficients
+        return coefficients, residual_of(outcome, self.controls) - self.partial.dot(coefficients)
 
     def covariance(self, *residuals: Floats) -> Floats:
         """Of the coefficients for several outcomes, one outcome after another."""
         if self.errors == "classical":
             stacked = np.column_stack(residuals)
             return np.asarray(np.kron(stacked.T @ stacked / self.residual_dof, self.bread), float)
-        scores = np.hstack([sums_by(self.clusters, self._adjusted * r[:, None]) for r in residuals])
-        return scores.T @ scores
+        parts = [sums_by(self.clusters, self._adjusted * r[:, None]) for r in residuals]
+        return np.block([[first.T @ second for second in parts] for first in parts])
 
     def spread(self, residual: Floats) -> Spread:
         """Of the first coefficient."""
@@ -97,7 +106,7 @@ class LeastSquares:
 
     @cached_property
     def _basis(self) -> Floats:
-        return np.hstack([self.controls, orthonormal(self.partial)])
+        return np.vstack([self.controls.T, orthonormal(self.partial).T]).T
 
     @cached_property
     def _adjusted(self) -> Floats:

@@ -1,7 +1,7 @@
 """Local polynomials on each side of a cut-off, after Calonico, Cattaneo and Titiunik (2014)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -32,10 +32,11 @@ class Side:
     clusters: Ints | None
     kernel: Kernel
     errors: Literal["neighbours", "HC0"]
+    _neighbours: dict[int, Floats] = field(default_factory=dict, init=False)  # by window
 
     @cached_property
     def distinct(self) -> Floats:
-        return np.unique(self.distance)
+        return self.distance[np.append(True, np.diff(self.distance) > 0)]
 
     def within(self, bandwidth: float) -> int:
         edge: Literal["left", "right"] = "right" if self.kernel == "uniform" else "left"
@@ -44,7 +45,7 @@ class Side:
     def fit(self, bandwidth: float, order: int, window: float = 0.0) -> Fit:
         """Weights for the rows within the bandwidth, or within a wider `window`."""
         inside = self.within(bandwidth)
-        if len(np.unique(self.distance[:inside])) <= order:
+        if not inside or self.distinct.searchsorted(self.distance[inside - 1]) < order:
             raise InputError(
                 f"Within a bandwidth of {bandwidth:.4g} {self.name} the cut-off, the running "
                 f"variable has fewer than {order + 1} values. Give a wider bandwidth=."
@@ -52,14 +53,24 @@ class Side:
         scaled = self.distance[: self.within(max(bandwidth, window))] / bandwidth
         kernel = 1 - scaled if self.kernel == "triangular" else np.ones(len(scaled))
         kernel[inside:] = 0
-        powers, units = np.vander(scaled, order + 1, True), bandwidth ** np.arange(order + 1)
-        weighted = powers.T * kernel
-        return Fit(np.linalg.solve(weighted @ powers, weighted) / units[:, None], powers * units)
+        powers, units = (
+            np.ones((order + 1, len(scaled))),
+            bandwidth ** np.arange(order + 1)[:, None],
+        )
+        for power in range(order):
+            np.multiply(powers[power], scaled, out=powers[power + 1])
+        weighted = powers * kernel
+        weights = (np.linalg.inv(weighted @ powers.T) / units) @ weighted
+        return Fit(weights, np.multiply(powers, units, out=powers).T)
 
     def residuals(self, fit: Fit) -> Floats:
         values = self.values[: len(fit.powers)]
         if self.errors == "neighbours" and self.clusters is None:
-            return _from_neighbours(self.distance[: len(values)], values)
+            if len(values) not in self._neighbours:
+                self._neighbours[len(values)] = _from_neighbours(
+                    self.distance[: len(values)], values
+                )
+            return self._neighbours[len(values)]
         return np.asarray(values - fit.powers @ (fit.weights @ values))
 
     def variance(self, fit: Fit, coefficient: int) -> float:
@@ -77,15 +88,15 @@ def _from_neighbours(places: Floats, values: Floats) -> Floats:
     low = np.arange(len(own))
     high = low + 1
     for _ in range(NEIGHBOURS):
-        short = edges[high] - edges[low] <= min(NEIGHBOURS, len(places) - 1)
-        left, right = own - padded[low], padded[high + 1] - own
-        tie = np.isclose(left, right, rtol=1e-12, atol=0)
-        low, high = low - (short & ((left < right) | tie)), high + (short & ((right < left) | tie))
+        short = edges.take(high) - edges.take(low) <= min(NEIGHBOURS, len(places) - 1)
+        left, right = own - padded.take(low), padded[1:].take(high) - own
+        low -= short & (left <= right * (1 + 1e-12))
+        high += short & (right <= left * (1 + 1e-12))
     centred = values - values.mean(axis=0)
     totals = np.vstack([np.zeros(values.shape[1]), centred.cumsum(axis=0)])
     low, high = (np.repeat(edges[end], np.diff(edges)) for end in (low, high))
     others = (high - low - 1)[:, None]
-    mean = (totals[high] - totals[low] - centred) / others
+    mean = (totals.take(high, axis=0) - totals.take(low, axis=0) - centred) / others
     return np.asarray((centred - mean) * np.sqrt(others / (others + 1)))
 
 

@@ -6,18 +6,25 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError
 from banditlab.core.regression import sums_by
 from banditlab.effects.reading import find_label
 
+WIDEST_RANGE = 500
+MOST_STEPS = 40
+
 
 def _log_sums(values: Floats, groups: Ints, count: int) -> Floats:
-    top = np.full(count, -np.inf)
-    np.maximum.at(top, groups, values)
-    top[np.isinf(top)] = 0
-    totals = np.bincount(groups, np.exp(values - top[groups]), count)
+    if np.ptp(values) < WIDEST_RANGE:  # then one shift keeps every group from underflow
+        top, shifted = values.max(), values - values.max()
+    else:
+        top = np.full(count, values.min())
+        np.maximum.at(top, groups, values)
+        shifted = values - top[groups]
+    totals = np.bincount(groups, np.exp(shifted), count)
     return np.asarray(top + np.log(np.maximum(totals, 1e-300)))
 
 
@@ -100,26 +107,58 @@ def slopes_of(function: Any, point: Floats, steps: Floats) -> Floats:
 
 def maximise(menus: Menus, chosen: Floats) -> tuple[Floats, Floats]:
     """The parameters, and the inverse of the information."""
+    count, nests = menus.columns.shape[1], int(menus.parameter_of_nest.max()) + 1
+    plain, covariance = _maximise_plain(menus, chosen)
+    if not nests:
+        return plain, covariance
     from scipy.optimize import minimize
 
-    count, nests = menus.columns.shape[1], int(menus.parameter_of_nest.max()) + 1
-    means = sums_by(menus.occasions, menus.columns) / np.bincount(menus.occasions)[:, None]
-    units = np.append(1 / (menus.columns - means[menus.occasions]).std(axis=0), np.ones(nests))
+    # In units of the plain logit's errors the likelihood is nearly round, and takes few steps.
+    axes = block_diag(np.linalg.cholesky(covariance * chosen.sum()), np.eye(nests))
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        total, slope = menus.likelihood(point * units, chosen)
-        return -total / chosen.sum(), -slope * units / chosen.sum()
+        total, slope = menus.likelihood(axes @ point, chosen)
+        return -total / chosen.sum(), -slope @ axes / chosen.sum()
 
     bounds: Any = [(None, None)] * count + [(0.01, 10)] * nests
-    point = minimize(loss, np.append(np.zeros(count), np.ones(nests)), jac=True, bounds=bounds).x
+    start = np.linalg.solve(axes, np.append(plain, np.ones(nests)))
+    point = minimize(loss, start, jac=True, bounds=bounds, options={"gtol": 1e-7, "ftol": 1e-14}).x
     for _ in range(8):  # Newton's method settles the last digits, if there is a maximum
         curvature = slopes_of(lambda at: loss(at)[1], point, np.full(len(point), 1e-5))
         if np.linalg.eigvalsh(curvature).min() < 1e-8:
             break
         point = point - (step := np.linalg.solve(curvature, loss(point)[1]))
-        if np.abs(step).max() < 1e-6 and np.all(point[count:] > 0):
-            return point * units, np.linalg.inv(curvature) * np.outer(units, units) / chosen.sum()
-    raise InputError(
+        if np.abs(step).max() < 1e-5 and np.all(point[count:] > 0):
+            return axes @ point, axes @ np.linalg.inv(curvature) @ axes.T / chosen.sum()
+    raise _no_best_fit()
+
+
+def _maximise_plain(menus: Menus, chosen: Floats) -> tuple[Floats, Floats]:
+    """Newton's method, on the logit without nests."""
+    occasions, count = menus.occasions, int(menus.occasions.max()) + 1
+    columns = menus.columns - sums_by(occasions, menus.columns * chosen[:, None])[occasions]
+    units = 1 / np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+    columns *= units  # each is its lead over the chosen item, whose utility is then zero
+    point, step, best = np.zeros(len(units)), np.zeros(len(units)), np.inf
+    for _ in range(MOST_STEPS):
+        losses = _log_sums(utility := columns @ (point + step), occasions, count)
+        if losses.mean() > best + 1e-12:
+            step /= 2
+            continue
+        point, best = point + step, losses.mean()
+        weighted = columns * np.exp(utility - losses[occasions])[:, None]
+        means = sums_by(occasions, weighted)
+        curvature = (weighted.T @ columns - means.T @ means) / count
+        if np.linalg.eigvalsh(curvature).min() < 1e-8:
+            break
+        step = -np.linalg.solve(curvature, np.ones(count) @ means / count)
+        if np.abs(step).max() < 1e-7:
+            return (point + step) * units, np.linalg.inv(curvature) * np.outer(units, units) / count
+    raise _no_best_fit()
+
+
+def _no_best_fit() -> InputError:
+    return InputError(
         "The choice model has no best fit: a covariate predicts the choices perfectly, or the data "
         "cannot tell the nests' parameters. Use fewer covariates, or other nests."
     )

@@ -16,9 +16,9 @@ from banditlab.core.regression import independent
 from banditlab.core.settings import Positive, Range
 from banditlab.effects.base import EffectEstimator
 from banditlab.effects.comparison import Comparison
-from banditlab.effects.flexible import fit_linear
 from banditlab.effects.inference import Spread, effective_dof, spread_of
 from banditlab.effects.least_squares import orthonormal
+from banditlab.effects.linear_models import fit_linear
 from banditlab.effects.results import Estimate
 from banditlab.effects.strata import cells_of, left_out
 

@@ -1,6 +1,7 @@
 """Cross-fitted predictions: no row is predicted by a model that saw it, or saw its cluster."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,15 @@ from banditlab.core.arrays import Bools, Floats, Ints, chunks
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.parallel import Advance, spread_jobs, stream
 from banditlab.core.regression import sums_by
-from banditlab.effects.flexible import Predictor, fit_flexible, fit_linear
+from banditlab.effects.flexible import fit_flexible
+from banditlab.effects.linear_models import Predictor, fit_linear, rows_of
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.estimators.reward_models import seeded_copy
 
 MODELS = ("flexible", "linear")
 MOST_FOLDS = 100
+MOST_AVERAGED_ROWS = 30_000
 
 
 def check_model(key: str, model: Any) -> None:
@@ -28,6 +31,8 @@ def check_model(key: str, model: Any) -> None:
 
 
 class CrossFitter:
+    share = 1.0  # of the usual rows, that a model learns from
+
     def __init__(self, sample: Sample, options: EffectOptions) -> None:
         self.sample, self.options = sample, options
 
@@ -65,12 +70,12 @@ class CrossFitter:
             if not features.shape[1] or np.ptp(target[rows]) == 0:
                 return lambda inputs: np.full(len(inputs), target[rows].mean())
             if model == "flexible":
-                return fit_flexible(features, target, rows, stream(seed, 1, fold), self.units)
+                return self._flexible(features, target, rows, fold)
             if model == "linear":
-                return fit_linear(features[rows], target[rows], is_chance)
+                return fit_linear(rows_of(features, rows), target[rows], is_chance)
             return _fit_outside(key, seeded_copy(model, seed), features[rows], target[rows])
 
-        return self._held_out(fit, among, np.empty(len(target)))
+        return self._held_out(fit, among, np.zeros(len(target)))
 
     def predict_by_group(
         self, key: str, target: Floats, groups: Ints, *, is_chance: bool = False
@@ -82,18 +87,28 @@ class CrossFitter:
                 [self.predict(key, target, groups == g, is_chance=is_chance) for g in range(count)]
             )
         marks = 2 * np.eye(count)[:, 1:] - 2 * np.bincount(groups)[1:] / len(groups)
-        marked = np.hstack([marks[groups], features])
+        marked = np.vstack([marks.T[:, groups], features.T]).T
 
         def fit(rows: Ints, fold: int) -> Predictor:
-            if len(np.unique(groups[rows])) < count:
+            if not np.bincount(groups[rows], minlength=count).all():
                 raise _one_fold()
-            rng = stream(self.options.seed, 1, fold)
-            model = fit_flexible(marked, target, rows, rng, self.units)
-            return lambda new: np.column_stack(
-                [model(np.hstack([np.tile(mark, (len(new), 1)), new])) for mark in marks]
-            )
+            model = self._flexible(marked, target, rows, fold)
 
-        return self._held_out(fit, None, np.empty((len(target), count)))
+            def predict(new: Floats) -> Floats:
+                inputs, found = np.empty((len(new), marked.shape[1]), order="F"), []
+                inputs[:, count - 1 :] = new
+                for mark in marks:
+                    inputs[:, : count - 1] = mark
+                    found.append(model(inputs))
+                return np.column_stack(found)
+
+            return predict
+
+        return self._held_out(fit, None, np.zeros((len(target), count)))
+
+    def _flexible(self, features: Floats, target: Floats, rows: Ints, fold: int) -> Predictor:
+        rng = stream(self.options.seed, 1, fold)
+        return fit_flexible(features, target, rows, rng, self.units * self.share, self.share)
 
     def _held_out(
         self, fit: Callable[[Ints, int], Predictor], among: Bools | None, out: Floats
@@ -102,17 +117,42 @@ class CrossFitter:
         count = int(folds.max()) + 1
         usable = np.ones(len(out), bool) if among is None else among
 
-        def job(fold: int, advance: Advance) -> None:
-            training = np.flatnonzero(usable & (folds != fold) if count > 1 else usable)
-            if not len(training):
+        def job(fold: int, advance: Advance) -> tuple[Ints, Floats]:
+            taught, asked = self._split(fold, count)
+            if not len(training := np.flatnonzero(usable & taught)):
                 raise _one_fold()
-            model, own = fit(training, fold), np.flatnonzero(folds == fold)
-            for part in chunks(len(own), features.shape[1]):
-                out[own[part]] = model(features[own[part]])
+            model, own = fit(training, fold), np.flatnonzero(asked)
+            parts = (own[part] for part in chunks(len(own), features.shape[1]))
+            found = [model(rows_of(features, part)) for part in parts]
             advance(1.0)
+            return own, np.concatenate([out[:0], *found])
 
-        spread_jobs(job, count, self.options.n_jobs, None)
-        return out
+        times = np.zeros(len(out))
+        for own, found in spread_jobs(job, count, self.options.n_jobs, None):
+            out[own] += found
+            times[own] += 1
+        return np.asarray((out.T / times).T)
+
+    def _split(self, fold: int, count: int) -> tuple[Bools, Bools]:
+        """The rows that a fold's model learns from, and those that it predicts."""
+        own = self.folds == fold
+        return ~own if count > 1 else own, own
+
+
+class EarlyFitter(CrossFitter):
+    """The same models, earlier on their learning curve: each learns from one fold, and not four.
+
+    A row gets the mean of several models, which keeps their bias and loses most of their noise.
+    """
+
+    share = 0.25
+
+    def __init__(self, sample: Sample, options: EffectOptions) -> None:
+        super().__init__(sample, replace(options, folds=5))
+
+    def _split(self, fold: int, count: int) -> tuple[Bools, Bools]:
+        own, is_long = self.folds == fold, len(self.folds) > MOST_AVERAGED_ROWS
+        return own, self.folds == (fold + 1) % count if is_long else ~own
 
 
 def _one_fold() -> InputError:

@@ -1,7 +1,10 @@
 """Everything that a user can say about a causal question."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any, Literal
+
+import numpy as np
 
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import Jobs
@@ -46,7 +49,7 @@ class EffectOptions(Settings):
 
     instruments: Names | None = None
     running: str | None = None
-    cutoff: float | None = None
+    cutoff: float | str | date | np.datetime64 | None = None  # a number or a date
     bandwidth: Positive | None = None
     time: str | None = None
     start: Any = None  # the first treated period
@@ -76,6 +79,11 @@ class EffectOptions(Settings):
             raise InputError(
                 "confounder_strength takes one share, or two: the outcome's and the treatment's."
             )
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether the cut-off is a date. The running variable is then the days since it."""
+        return not isinstance(self.cutoff, float | None)
 
     @property
     def spelling(self) -> dict[str, Any]:

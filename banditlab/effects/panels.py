@@ -16,9 +16,9 @@ from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import ALONE, Spread, cluster_spread, reach
 from banditlab.effects.least_squares import is_explained, orthonormal, residual_of
 from banditlab.effects.options import EffectOptions
+from banditlab.effects.reading import read_moment
 from banditlab.effects.results import Estimate
 from banditlab.effects.sample import Sample
-from banditlab.logs import read_table
 
 PANEL = Design(
     "panel",
@@ -40,7 +40,7 @@ ONE_TREATED = (
 def period_names(sample: Sample) -> list[str]:
     times: Any = sample.groups["time"].categories
     if isinstance(times, pd.DatetimeIndex):
-        return [str(time).removesuffix(" 00:00:00") for time in times]
+        return [text.removesuffix(" 00:00:00") for text in times.astype(str).tolist()]
     return [f"{time:.15g}" for time in times]
 
 
@@ -49,10 +49,8 @@ def from_start(sample: Sample, options: EffectOptions) -> Sample:
     if options.start is None:
         return sample
     periods: Any = sample.groups["time"].categories
-    cell = pd.DataFrame({"start": [str(options.start)]})
     is_dated, names = isinstance(periods, pd.DatetimeIndex), period_names(sample)
-    is_iso = str(options.start)[:4].isdigit() and str(options.start)[4:5] == "-"
-    start = read_table(cell, date_format=None if is_iso else options.date_format).times("start")[0]
+    start = read_moment("start", options)
     if is_dated != isinstance(start, np.datetime64) or not periods[0] <= start <= periods[-1]:
         raise InputError(
             f"start={options.start} is not within {sample.roles['time']!r}, which runs from "

@@ -13,7 +13,7 @@ from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.effects.base import ADJUSTMENT, Design
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
-from banditlab.logs import Columns, hints
+from banditlab.logs import Columns, hints, read_table
 from banditlab.logs.layout import matches
 from banditlab.logs.spelling import header_key, id_text, in_days
 
@@ -78,13 +78,15 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
     if stray := [name for name in coded if name not in (*covariates, *instruments)]:
         raise InputError(f"categorical= names {listed(stray)}, which covariates= does not.")
 
-    columns = {role: _read(table, role, name, design) for role, name in roles.items()}
+    columns = {role: _read(table, role, name, design, options) for role, name in roles.items()}
     outcome, warnings = columns["outcome"], []
     if options.blank_outcome == "zero" and (blank := np.isnan(outcome)).any():
         columns["outcome"] = np.where(blank, 0.0, outcome)
         warnings.append(f"Read the blank outcome of {counted(int(blank.sum()), 'row')} as 0.")
     frames = [_features(table, names, coded) for names in (covariates, instruments)]
     notes = [*table.source.notes, *(n for f in frames for n in _restore_order(table, f, coded))]
+    if options.is_dated:
+        notes.append(f"{roles['running']!r} is taken as the days since {options.cutoff}.")
     required = [(role, roles[role], cells) for role, cells in columns.items()]
     required += [("instruments", name, frames[1][name].array) for name in instruments]
     dropped = np.zeros(len(table), bool)
@@ -127,7 +129,9 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
     return sample
 
 
-def _read(table: Columns, role: str, name: str, design: Design) -> Any:
+def _read(table: Columns, role: str, name: str, design: Design, options: EffectOptions) -> Any:
+    if role == "running" and options.is_dated:
+        return _days_since_cutoff(table, name, options)
     if role == "time":
         return _times(table, name)
     if role == "treatment":
@@ -135,6 +139,30 @@ def _read(table: Columns, role: str, name: str, design: Design) -> Any:
     if role in GROUP_ROLES:
         return table.text(name) if role in ("segments", "nests") else table.groups(name)
     return table.numbers([name], blanks=True)[:, 0]
+
+
+def read_moment(key: str, options: EffectOptions) -> Any:
+    """An option's number or date. A date is spelt as the table's are, or as in 2024-03-31."""
+    text = str(getattr(options, key))
+    is_iso = text[:4].isdigit() and text[4:5] == "-"
+    cell = read_table(
+        pd.DataFrame({key: [text]}), date_format=None if is_iso else options.date_format
+    )
+    try:
+        return cell.times(key)[0]
+    except InputError:
+        raise InputError(
+            f"{key}={text} is neither a number nor a date such as 2024-03-31."
+        ) from None
+
+
+def _days_since_cutoff(table: Columns, name: str, options: EffectOptions) -> Floats:
+    cutoff, times = read_moment("cutoff", options), _times(table, name, "give a number as cutoff=")
+    if cutoff.dtype.kind != "M" or times.dtype.kind != "M":
+        raise InputError(
+            f"Column {name!r} and cutoff={options.cutoff!r} must both be numbers, or both dates."
+        )
+    return np.asarray((times - cutoff) / np.timedelta64(1, "D"), float)
 
 
 def _treatment_cells(table: Columns, name: str) -> Any:

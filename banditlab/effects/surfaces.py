@@ -1,54 +1,104 @@
 """Free-form surfaces over the pairs of columns in which a model's residuals show a pattern."""
 
 from collections.abc import Callable
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
-from banditlab.core.arrays import Floats
+from banditlab.core.arrays import Floats, Ints
 
 GRID = 10  # knots along each side
 MOST_PAIRS = 4
-MOST_COLUMNS = 25
+MOST_MULTIPLIED_COLUMNS = 1_000
+BANDS = 6
+CLEAR = 0.01  # the chance that noise shows as clear a pattern in some pair
+DOUBTFUL_PENALTY = 2.0
 MOST_SEARCH_ROWS = 30_000
 
 
-def _patterned_pairs(inputs: Floats, pull: Floats) -> list[tuple[int, int]]:
-    """Those whose cells' residuals, on a coarse grid or a finer one, differ by more than chance."""
-    varied = [at for at, column in enumerate(inputs.T) if len(np.unique(column[:500])) > 1]
-    relation = np.abs(pull @ inputs[:, varied] ** 2)
-    columns = sorted(np.array(varied, int)[np.argsort(-relation)[:MOST_COLUMNS]].tolist())
-    tests, squared = [], pull**2
-    for bands in (3, 6):
-        edges = np.quantile(inputs[:5000, columns], np.arange(1, bands) / bands, axis=0).T
-        cells = {
-            at: np.searchsorted(e, inputs[:, at]) for at, e in zip(columns, edges, strict=True)
-        }
-        sizes = {at: np.count_nonzero(np.bincount(own)) for at, own in cells.items()}
-        for a, b in combinations(columns, 2):
-            if (sizes[a] - 1) * (sizes[b] - 1) > 1:
-                cell = cells[a] * bands + cells[b]
-                totals, noise = np.bincount(cell, pull), np.bincount(cell, squared)
-                statistic = np.sum(totals[noise > 0] ** 2 / noise[noise > 0])
-                dof = np.count_nonzero(noise) - (sizes[a] + sizes[b]) / 2  # the margins are fitted
-                if dof > 0:  # as it is not if one column repeats the other
-                    tests.append((chdtrc(dof, statistic), -statistic / dof, a, b))
-    found = [(a, b) for p, _, a, b in sorted(tests) if p < 1 / max(len(tests), 10)]
-    return list(dict.fromkeys(found))[:MOST_PAIRS]
+def quantile_edges(inputs: Floats, bands: int) -> Floats:
+    """For each column, the values that cut it into bands of equally many rows."""
+    return np.sort(inputs.T)[:, np.arange(1, bands) * (len(inputs) - 1) // bands]
+
+
+def banded(inputs: Floats, edges: Floats) -> Any:
+    """Each value's band. Comparing with every edge is quicker than a search among so few."""
+    bands, columns = np.zeros(inputs.shape[::-1], np.uint8), inputs.T.astype(np.float32, order="C")
+    for own, column, limits in zip(bands, columns, edges.astype(np.float32), strict=True):
+        (column > limits[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8, out=own)
+    return bands.T
+
+
+def _marks(inputs: Floats) -> Any:
+    """(Columns x bands) x rows, of ones and zeros."""
+    bands = banded(inputs, quantile_edges(inputs[:5000], BANDS)).T
+    marks = bands[:, None] == np.arange(BANDS, dtype=np.uint8)[:, None]
+    return marks.reshape(-1, len(inputs)).astype(np.float32)
+
+
+def patterned_columns(inputs: Floats, target: Floats, residual: Floats, count: int) -> Ints:
+    """Those in whose bands the target, the residual or its size differs most, and those whose
+    product with another column goes with the residual."""
+    some = slice(min(MOST_SEARCH_ROWS, max(2_000_000 // inputs.shape[1], 2_000)))
+    signs = np.column_stack([target[some], residual[some], np.abs(residual[some])])
+    signs = (signs - signs.mean(axis=0)) / signs.std(axis=0).clip(1e-300)
+    marks = _marks(inputs[some])
+    sizes = marks.sum(axis=1)
+    excess = (marks @ signs.astype(np.float32)) ** 2 / sizes.clip(1)[:, None] - (sizes > 0)[:, None]
+    strength = excess.reshape(inputs.shape[1], -1).sum(axis=1)
+    if inputs.shape[1] <= MOST_MULTIPLIED_COLUMNS:
+        columns = inputs[some].astype(np.float32).clip(-3, 3)
+        columns = (columns - columns.mean(axis=0)) / columns.std(axis=0).clip(1e-6)
+        trends = (columns * signs[:, [1]].astype(np.float32)).T @ columns
+        strength += np.max(trends**2, axis=1) / len(columns)
+    return np.sort(np.argsort(-strength, kind="stable")[:count])
+
+
+def _patterned_pairs(inputs: Floats, pull: Floats) -> dict[tuple[int, int], bool]:
+    """Those whose cells' residuals differ, on a coarse grid or a finer one; and whether clearly."""
+    marks, count = _marks(inputs), inputs.shape[1]
+    pull = (pull / (pull.std() or 1)).astype(np.float32)
+    pulled, (a, b), tests = marks * pull, np.triu_indices(count, 1), []
+    sums, rows = np.array([pulled @ marks.T, pulled @ pulled.T], float), marks.sum(axis=1)
+    for merged in (2, 1):
+        side = count, BANDS // merged, merged
+        totals, noise = sums.reshape(2, *side, *side).sum(axis=(3, 6)).swapaxes(2, 3)[:, a, b]
+        sizes = np.count_nonzero(rows.reshape(side).sum(axis=2), axis=1)
+        statistic = np.sum(totals**2 / np.where(noise > 0, noise, np.inf), axis=(1, 2))
+        dof = np.count_nonzero(noise, axis=(1, 2)) - (sizes[a] + sizes[b]) / 2  # less the margins'
+        # There is nothing to test if one column repeats the other, or both have two values.
+        own = (dof > 0) & ((sizes[a] - 1) * (sizes[b] - 1) > 1)
+        found = chdtrc(dof[own], statistic[own]), -statistic[own] / dof[own], a[own], b[own]
+        tests += zip(*(part.tolist() for part in found), strict=True)
+    pairs: dict[tuple[int, int], bool] = {}
+    for p, _, first, second in sorted(tests):
+        if (expected := p * max(len(tests), 10)) < 1 and len(pairs) < MOST_PAIRS:
+            pairs.setdefault((first, second), expected < CLEAR)
+    return pairs
 
 
 def fit_surfaces(
     inputs: Floats, residual: Floats, weight: Floats, penalty: float
 ) -> Callable[[Floats], Floats] | None:
-    """Bilinear interpolation on a grid for each such pair, fitted by ridge regression."""
+    """Bilinear interpolation on a grid for each such pair, fitted by ridge regression.
+
+    `penalty` is for a clear pattern. It may be slight: a model's noise averages out of an effect,
+    and its bias does not.
+    """
     pull = residual * weight
-    if not (pairs := _patterned_pairs(inputs[:MOST_SEARCH_ROWS], pull[:MOST_SEARCH_ROWS])):
+    pairs = _patterned_pairs(inputs[:MOST_SEARCH_ROWS], pull[:MOST_SEARCH_ROWS])
+    if pairs and len(inputs) > 2 * MOST_SEARCH_ROWS:  # all of the rows settle the doubtful ones
+        columns = sorted({column for pair in pairs for column in pair})
+        again = _patterned_pairs(inputs[:, columns], pull)
+        pairs = {(columns[a], columns[b]): True for (a, b), is_clear in again.items() if is_clear}
+    if not pairs:
         return None
-    knots = np.quantile(inputs[:MOST_SEARCH_ROWS], np.linspace(0.003, 0.997, GRID), axis=0).T
-    knots = (knots + np.linspace(knots[:, 0], knots[:, -1], GRID).T) / 2  # the tails need some too
+    knots = {}
+    for column in {column for pair in pairs for column in pair}:
+        even = np.quantile(inputs[:MOST_SEARCH_ROWS, column], np.linspace(0.003, 0.997, GRID))
+        knots[column] = (even + np.linspace(even[0], even[-1], GRID)) / 2  # the tails need some too
 
     def basis(new: Floats) -> Any:
         places, shares = [], []
@@ -64,5 +114,6 @@ def fit_surfaces(
 
     design = basis(inputs)
     gram = (design.T @ (design * weight[:, None])).toarray()
-    heights = np.linalg.solve(gram + penalty * np.eye(len(gram)), design.T @ pull)
+    penalties = np.repeat(np.where(list(pairs.values()), penalty, DOUBTFUL_PENALTY), GRID**2)
+    heights = np.linalg.solve(gram + np.diag(penalties), design.T @ pull)
     return lambda new: np.asarray(basis(new) @ heights)

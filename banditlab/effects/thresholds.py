@@ -44,6 +44,15 @@ DENSITY_BANDS = 30
 MOST_BALANCE_TESTS = 50
 
 
+def _place(options: EffectOptions) -> float:
+    """The cut-off on the running variable's scale, on which a date is day 0."""
+    return options.cutoff if isinstance(options.cutoff, float) else 0.0
+
+
+def _shown(options: EffectOptions) -> str:
+    return str(options.cutoff) if options.is_dated else f"{options.cutoff:g}"
+
+
 def _spread(weights: Floats, residual: Floats, clusters: Ints | None) -> Spread:
     if clusters is None:
         return Spread(float(np.linalg.norm(weights * residual)), effective_dof(weights))
@@ -85,16 +94,17 @@ class Discontinuity(EffectEstimator):
         )
 
     def subject(self, comparison: Comparison) -> str:
-        roles, cutoff = comparison.sample.roles, comparison.options.cutoff
+        roles, options = comparison.sample.roles, comparison.options
         if "treatment" in roles:
             return comparison.subject
-        return f"effect on {roles['outcome']} of {roles['running']} being {cutoff:g} or more"
+        side = f"{_shown(options)} or {'later' if options.is_dated else 'more'}"
+        return f"effect on {roles['outcome']} of {roles['running']} being {side}"
 
     def estimate(self, comparison: Comparison) -> Estimate:
         sample, options = comparison.sample, comparison.options
         above = _above(sample, options)
         is_sharp = not np.ptp(sample.treatment[above]) and not np.ptp(sample.treatment[~above])
-        gaps = sample.numbers["running"] - (options.cutoff or 0.0)
+        gaps = sample.numbers["running"] - _place(options)
         columns = [sample.outcome, sample.treatment, sample.features[:, :MOST_BALANCE_TESTS]]
         values = np.column_stack(columns)
         sides = self._sides(gaps, above, values, sample.clusters)
@@ -105,7 +115,7 @@ class Discontinuity(EffectEstimator):
         found = jump(sides, bandwidth, for_bias := self.bias_bandwidth or for_bias)
         plain, corrected = found.plain @ found.values, found.corrected @ found.values
         if abs(plain[1]) < 1e-9 * np.ptp(sample.treatment):
-            raise InputError(f"The treatment does not change at cutoff={options.cutoff:g}.")
+            raise InputError(f"The treatment does not change at cutoff={_shown(options)}.")
         value = plain[0] / plain[1]
 
         def spread(mix: tuple[float, float]) -> Spread:
@@ -113,7 +123,7 @@ class Discontinuity(EffectEstimator):
 
         mix = 1 / plain[1], -value / plain[1]
         centre = value + (corrected - plain)[:2] @ mix
-        place = f"for rows at {sample.roles['running']} = {options.cutoff:g}"
+        place = f"for rows at {sample.roles['running']} = {_shown(options)}"
         estimand = f"the {self.subject(comparison)}, {place}"
         robust = comparison.conclude(centre, spread(mix), estimand)
         usual = _spread(found.plain, found.plain_residuals[:, :2] @ mix, found.clusters)
@@ -125,7 +135,7 @@ class Discontinuity(EffectEstimator):
             "bandwidth": bandwidth,
             "bias_bandwidth": for_bias,
             "rows_within": rows,
-            "cutoff": options.cutoff,
+            "cutoff": _place(options),
             "lines": [
                 self._line(s, sign, bandwidth) for sign, s in zip((-1, 1), sides, strict=True)
             ],
@@ -162,7 +172,9 @@ class Discontinuity(EffectEstimator):
         def side(name: str, own: Bools) -> Side:
             rows = np.flatnonzero(own)[np.argsort(np.abs(gaps[own]))]
             ids = None if clusters is None else clusters[rows]
-            return Side(name, np.abs(gaps[rows]), values[rows], ids, self.kernel, self.errors)
+            return Side(
+                name, np.abs(gaps[rows]), values.take(rows, axis=0), ids, self.kernel, self.errors
+            )
 
         return side("below", ~above), side("above", above)
 
@@ -211,8 +223,8 @@ class Discontinuity(EffectEstimator):
 
 def _above(sample: Sample, options: EffectOptions) -> Bools:
     """Rows at the cut-off count as above it, unless their treatment is that of the rows below."""
-    running, name, cutoff = sample.numbers["running"], sample.roles["running"], options.cutoff
-    if cutoff is None:
+    running, name, cutoff = sample.numbers["running"], sample.roles["running"], _place(options)
+    if options.cutoff is None:
         raise InputError(f"Give the value of {name!r} at which the treatment changes, as cutoff=.")
     over, under, at = running > cutoff, running < cutoff, running == cutoff
     if "treatment" in sample.roles and at.any() and over.any() and under.any():
@@ -220,8 +232,9 @@ def _above(sample: Sample, options: EffectOptions) -> Bools:
         at &= abs(mean - high) <= abs(mean - low)
     if (above := over | at).all() or not above.any():
         raise InputError(
-            f"No row is {'below' if above.any() else 'above'} cutoff={cutoff:g}: {name!r} runs "
-            f"from {running.min():g} to {running.max():g}."
+            f"No row is {'below' if above.any() else 'above'} cutoff={_shown(options)}: {name!r} "
+            f"runs from {running.min():g} to {running.max():g}"
+            f"{' days after it' * options.is_dated}."
         )
     return np.asarray(above)
 
@@ -252,7 +265,7 @@ class TieBreaker(EffectEstimator):
         low = max(running[treated].min(), running[~treated].min())
         high = min(running[treated].max(), running[~treated].max())
         if options.bandwidth and options.cutoff is not None:
-            low, high = options.cutoff - options.bandwidth, options.cutoff + options.bandwidth
+            low, high = _place(options) - options.bandwidth, _place(options) + options.bandwidth
         elif options.bandwidth:
             raise InputError("bandwidth= is half the window's width, so it needs cutoff= too.")
         inside = (running >= low) & (running <= high)
@@ -276,7 +289,7 @@ class TieBreaker(EffectEstimator):
         details = {"window": [float(low), float(high)], "all_rows": float(wide)}
         estimand = (
             f"the average {comparison.subject}, over the {inside.sum():,} rows with {name} from "
-            f"{low:.4g} to {high:.4g}"
+            f"{low:.4g} to {high:.4g}{' days after the cut-off' * options.is_dated}"
         )
         return comparison.conclude(
             *two_lines(inside, centre),

@@ -7,6 +7,7 @@ integrated out exactly, and the sampler moves only the level's pace and the choi
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -31,6 +32,7 @@ MOST_PERIODS = 5_000
 LEAST_PERIODS = 8
 SWEEPS, WARM_UP, FLIPS = 200, 40, 6
 DRAWS = 10  # a sweep
+REMEMBERED = 32  # choices of controls, to which the sampler keeps returning
 BACKTEST_ALARM = 0.005
 
 
@@ -67,19 +69,23 @@ class _Model:
         """Draws x periods of the untreated series, and how often each column was in."""
         count, draws, uses = self.columns.shape[1], [], []
         included = np.arange(count) < self.fixed
-        scores, factors = self.evidence(included)
+
+        @lru_cache(REMEMBERED)
+        def weighed(columns: bytes) -> tuple[float, Floats, Floats]:
+            scores, factors = self.evidence(np.frombuffer(columns, bool))
+            return float(np.logaddexp.reduce(scores)), softmax(scores), factors
+
+        total, chances, factors = weighed(included.tobytes())
         for sweep in range(SWEEPS + WARM_UP):
             order = rng.permutation(np.arange(self.fixed, count))
             for column in order if sweep < 3 else order[:FLIPS]:
                 other = included.copy()
                 other[column] ^= True
-                trial = self.evidence(other)
-                if rng.random() < expit(
-                    np.logaddexp.reduce(trial[0]) - np.logaddexp.reduce(scores)
-                ):
-                    included, (scores, factors) = other, trial
+                trial = weighed(other.tobytes())
+                if rng.random() < expit(trial[0] - total):
+                    included, (total, chances, factors) = other, trial
             if sweep >= WARM_UP:
-                pace = int(rng.choice(len(PACES), p=softmax(scores)))
+                pace = int(rng.choice(len(PACES), p=chances))
                 draws.append(self._paths(included, pace, factors[pace], rng))
                 uses.append(included)
         return np.vstack(draws), np.mean(uses, axis=0)
@@ -148,6 +154,7 @@ class StructuralTimeSeries(SeriesEstimator):
         draws, uses = _forecast(series.treated[:start], columns, fixed, rng)
 
         tails = [(1 - comparison.level) / 2, (1 + comparison.level) / 2]
+        draws = np.asfortranarray(draws)  # each period's draws together, for the quantiles
         gaps, paths = series.treated - draws, self._paths(comparison, series, draws.mean(axis=0))
         totals = np.cumsum(gaps * paths["after"].to_numpy(), axis=1)
         for name, values in (("effect", gaps), ("cumulative", totals)):

@@ -82,11 +82,11 @@ class RidgeModel:
         if self._features.problem.action_features:
             return None
         contexts, fold = self._contexts(rows), self._folds[rows]
-        table = np.empty((len(fold), len(self._own)))
-        for held_out, own in enumerate(np.hsplit(self._own, FOLDS)):
-            part = contexts[among := np.flatnonzero(fold == held_out)]
-            level = self._levels[held_out] + part @ self._shared[held_out]
-            table[among] = part[:, : self._own_width] @ own.T + level[:, None]
+        table = np.empty((len(fold), self._own.shape[1]))
+        for held_out, (own, shared) in enumerate(zip(self._own, self._shared, strict=True)):
+            among = np.flatnonzero(fold == held_out)
+            leading, others = np.hsplit(contexts[among], [self._slopes])
+            table[among] = leading @ own[:, 1:].T + own[:, 0] + (others @ shared)[:, None]
         return table
 
     def _contexts(self, rows: slice | Ints) -> Floats:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError
+from banditlab.core.regression import ridge
 from banditlab.core.settings import Level, Natural, checked
 from banditlab.estimators import Estimate
 from banditlab.learning import base
 from banditlab.learning.forests import CausalForest, LocalLinearForest, RegressionForest
-from banditlab.learning.linear_policies import ridge
 from banditlab.learning.meta_learners import DRLearner, as_treatment
 from banditlab.learning.summaries import Scores
 from banditlab.logs.rows import take_rows

@@ -8,12 +8,12 @@ import numpy as np
 
 from banditlab.core.arrays import Floats
 from banditlab.core.parallel import one_blas_thread
+from banditlab.core.regression import ridge
 from banditlab.core.settings import NonNegative, Positive
 from banditlab.learning.base import Design, encoded
 from banditlab.learning.policy_learners import Lesson, PolicyLearner
 from banditlab.serving import LinearPolicy
 
-PENALTIES = np.geomspace(1e-1, 1e8, 28)
 MOST_STEPS = 200
 
 
@@ -39,21 +39,6 @@ class RidgePolicy(PolicyLearner):
             else:
                 coefficients[0, actions] = targets.min()
         return _in_own_units(coefficients, design, lesson, softmax=False)
-
-
-def ridge(matrix: Floats, targets: Floats, weights: Floats) -> Floats:
-    """An intercept and then the slopes, for each column of `targets`."""
-    centre, level = (np.average(part, axis=0, weights=weights) for part in (matrix, targets))
-    root = np.sqrt(weights)[:, None]
-    matrix, targets = (matrix - centre) * root, (targets - level) * root
-    values, vectors = np.linalg.eigh(matrix.T @ matrix)
-    rotated = vectors.T @ (matrix.T @ targets)
-    inverse = 1 / (values.clip(0) + PENALTIES[:, None])
-    explained = (inverse * (2 - values * inverse)) @ (rotated**2).sum(axis=1)
-    freedom = (len(matrix) - 1 - inverse @ values).clip(1e-9)
-    best = (((targets**2).sum() - explained) / freedom**2).argmin()
-    slopes = vectors @ (inverse[best][:, None] * rotated)
-    return np.vstack([level - centre @ slopes, slopes])
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError
-from banditlab.core.regression import independent, sums_by
+from banditlab.core.regression import clustered_dof, clustered_variance, independent, sums_by
 from banditlab.core.settings import Level, checked
 from banditlab.estimators import Estimate
 from banditlab.learning.base import encoded
@@ -52,12 +52,12 @@ class Scores:
 
     def _table(self, values: Any, influence: Floats) -> pd.DataFrame:
         """Estimates whose errors are the sums of the columns of `influence`."""
-        rows, sizes = len(self.values), np.bincount(self.clusters)
-        by_cluster = sums_by(self.clusters, influence)
-        with np.errstate(divide="ignore", invalid="ignore"):  # one cluster gives NaN
-            errors = np.sqrt((by_cluster**2 / (1 - sizes / rows)[:, None]).sum(axis=0))
-            errors[:] = errors if len(sizes) > 1 else np.nan
-            freedom = max(rows**2 / (sizes @ sizes) - 1, 1)  # uneven clusters count as fewer
+        shares = np.bincount(self.clusters) / len(self.values)
+        errors, freedom = np.full(len(values), np.nan), 1.0
+        if len(shares) > 1:
+            errors = np.sqrt(clustered_variance(sums_by(self.clusters, influence), shares))
+            freedom = clustered_dof(shares, shares)
+        with np.errstate(divide="ignore", invalid="ignore"):
             p_values = 2 * stdtr(freedom, -np.abs(values / errors))
         reach = stdtrit(freedom, (1 + checked("level", self.level, Level)) / 2) * errors
         columns = values, errors, values - reach, values + reach, p_values

@@ -9,6 +9,8 @@ from scipy.optimize import minimize
 
 import banditlab as bl
 from banditlab import effects as fx
+from banditlab.core.regression import ridge
+from banditlab.effects.flexible import fit_flexible
 from banditlab.effects.least_squares import LeastSquares
 from banditlab.effects.matching import nearest, paired_off
 from banditlab.effects.selection import balancing_weights, plug_in_lasso
@@ -93,6 +95,28 @@ def test_balancing_weights_solve_the_primal_problem():
     bounds = [(0, None)] + [(1e-4 / 25, None)] * 25
     slow = minimize(lambda v: v @ v, np.ones(26), bounds=bounds, constraints=limits, tol=1e-14)
     assert balancing_weights(columns, goal) == pytest.approx(slow.x[1:], abs=1e-6)
+
+
+@pytest.mark.parametrize("columns", [5, 50])
+def test_ridge_equals_its_normal_equations_with_few_columns_or_many(columns):
+    rng = np.random.default_rng(0)
+    matrix, target, weights = (
+        rng.normal(size=(20, columns)),
+        rng.normal(size=(20, 1)),
+        rng.random(20),
+    )
+    design = np.column_stack([np.ones(20), matrix])
+    gram = design.T * weights @ design + np.diag([0] + [3] * columns)
+    expected = np.linalg.solve(gram, design.T * weights @ target)
+    assert ridge(matrix, target, weights, np.array([3.0])) == pytest.approx(expected)
+
+
+def test_a_wide_table_keeps_the_pair_of_columns_that_has_a_pattern():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 60))
+    shape = np.sin(2 * x[:, 41]) * np.sign(x[:, 7])
+    model = fit_flexible(x, shape + rng.normal(0, 0.3, 3000), np.arange(2500), rng, 3000)
+    assert np.mean((model(x[2500:]) - shape[2500:]) ** 2) < 0.3 * shape.var()
 
 
 def test_the_lasso_finds_a_few_columns_among_more_than_there_are_rows():

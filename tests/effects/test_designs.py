@@ -1,12 +1,14 @@
 """Natural experiments, on tables whose truth is known."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from roles import DID, DOOR, IV, ONE, RD, SHOP
 from scipy.optimize import minimize
 from scipy.stats import binom, logistic, multivariate_normal
 
@@ -14,22 +16,10 @@ import banditlab as bl
 from banditlab import effects as fx
 from banditlab.effects import simulators as made
 from banditlab.effects import time_series
+from banditlab.effects.choice import nesting_scores
 from banditlab.effects.local import _from_neighbours
 from banditlab.effects.synthetic import simplex_weights
 
-IV = {"treatment": "position", "outcome": "seconds", "instruments": "test_*"}
-RD = {"outcome": "sales", "running": "margin", "cutoff": 0}
-DID = {"treatment": "launched", "outcome": "orders", "unit": "city", "time": "week"}
-ONE = {"treatment": "campaign", "outcome": "signups", "unit": "market", "time": "day"}
-DOOR = {
-    "treatment": "visits",
-    "outcome": "clicks",
-    "direct": "direct",
-    "unit": "pair",
-    "time": "day",
-}
-SHOP = {"treatment": "item", "outcome": "chosen", "unit": "visit", "price": "price"}
-SHOP |= {"covariates": "rating"}
 BSTS = ONE | {"estimators": "structural_time_series"}
 
 
@@ -168,6 +158,8 @@ def test_each_check_fails_on_a_case_built_to_fail_it(make, keywords, check):
         (made.positions, IV | {"estimators": ["two_stage", "did"]}, "different assumptions"),
         (partial(made.positions, 300, 0), IV | {"estimators": "lasso_iv"}, "none of the 3"),
         (made.last_slot, RD | {"cutoff": 5}, "No row is above cutoff=5"),
+        (made.last_slot, RD | {"cutoff": "2024-03-31"}, "both be numbers, or both dates"),
+        (made.last_slot, RD | {"cutoff": "soon"}, "neither a number nor a date"),
         (made.last_slot, RD | {"cutoff": None}, "cutoff="),
         (made.last_slot, RD | {"bandwidth": 1e-6}, "wider bandwidth="),
         (
@@ -237,6 +229,44 @@ def test_whole_ranks_with_the_last_shown_one_as_the_cut_off():
     assert result.details["sharp"]
     assert result.value == pytest.approx(2, abs=0.2)
     assert result.warnings == []
+
+
+@pytest.mark.parametrize("estimator", ["two_stage", "late", "lasso_iv"])
+def test_an_instrument_that_copies_the_treatment_gets_a_warning(estimator):
+    table = made.positions(600).eval("position = 1 * (position > 11)").eval("copy = 1 - position")
+    result = bl.effect(table, estimators=estimator, **IV | {"instruments": "copy"})
+    assert any("copy the treatment" in warning for warning in result.warnings)
+
+
+def test_a_date_as_the_cut_off_is_day_zero(cli):
+    table = made.last_slot(1000)
+    table["margin"] = (50 * table["margin"]).round()
+    expected = bl.effect(table, **RD)
+    dated = table.assign(margin=pd.Timestamp("2024-03-31") + pd.to_timedelta(table["margin"], "D"))
+    for cutoff in ("2024-03-31", pd.Timestamp("2024-03-31").date(), np.datetime64("2024-03-31")):
+        result = bl.effect(dated, **RD | {"cutoff": cutoff})
+        assert result.interval == pytest.approx(expected.interval)
+        assert "being 2024-03-31 or later" in result.estimand
+    dated.to_csv("t.csv", index=False, date_format="%d.%m.%Y")
+    options = "outcome=sales running=margin cutoff=31.03.2024 date_format=%d.%m.%Y"
+    assert cli(f"effect data=t.csv {options} out=o").failure is None
+    found = json.loads(Path("o/result.json").read_text())["estimates"]["discontinuity"]
+    assert found["value"] == pytest.approx(expected.value)
+
+
+def test_the_substitution_test_uses_the_slope_of_the_nested_likelihood():
+    table = made.shoppers(100)
+    table = table[(table["chosen"] == 1) | (table.index % 7 > 0)]
+    model, chosen = bl.effect(table, **SHOP).model, table["chosen"].to_numpy(float)
+    menus, nests = model.menus, {"nest_of_item": np.array([0, 1, 1, 0])}
+    nested = replace(menus, **nests, parameter_of_nest=np.array([-1, 0]))
+    slopes = nested.likelihood(np.append(model.parameters, 1), chosen, menus.occasions)[1]
+    chances, picks = np.zeros((2, 4, 100))
+    chances[menus.items, menus.occasions] = menus.chances(menus.solve(model.parameters))
+    picks[menus.items, menus.occasions] = chosen
+    ours = nesting_scores(chances[1:3], (picks - chances)[1:3])
+    assert ours == pytest.approx(slopes[:, -1], abs=1e-10)
+    assert slopes[:, :-1].sum(axis=0) == pytest.approx(0, abs=1e-7)  # and the fit is a maximum
 
 
 def test_neighbours_residuals_equal_a_search_of_all_pairs():

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
+from effects import ripples
+from roles import CLICKS, TEST
 from scipy.stats import binom
 from sklearn.tree import DecisionTreeRegressor
 
@@ -13,7 +15,6 @@ from banditlab import effects as fx
 from banditlab.effects import simulators as made
 
 LINEAR = {"covariates": "x*", "outcome_model": "linear", "treatment_model": "linear"}
-TEST = {"treatment": "variant", "outcome": "spend", "randomised": True}
 ADJUSTING = ["aipw", "regression", "matching", "stratification", "weighting", "residual_balancing"]
 
 
@@ -28,8 +29,7 @@ def assert_covers(simulate, replications, **keywords):
 
 
 def test_the_naive_comparison_of_recommenders_has_the_wrong_sign():
-    roles = {"treatment": "recommender", "outcome": "click", "covariates": ["activity", "device"]}
-    result = bl.effect(made.recommenders(), refute=False, **roles)
+    result = bl.effect(made.recommenders(), refute=False, **CLICKS)
     assert result.estimates.loc["naive", "value_high"] < 0 < result.interval[0]
     assert result.interval[0] < 0.03 < result.interval[1]
     assert (result.control, result.warnings) == ("old", [])
@@ -38,6 +38,26 @@ def test_the_naive_comparison_of_recommenders_has_the_wrong_sign():
 def test_default_intervals_cover_under_nonlinear_confounding_and_linear_models_do_not():
     assert_covers(lambda seed: made.confounded(1500, 4, seed=seed), 12, covariates="x*")
     assert bl.effect(made.confounded(1500, 4), refute=False, **LINEAR).interval[0] > 1.2
+
+
+def test_the_interval_reaches_toward_what_the_model_has_yet_to_learn():
+    """The model of ripples stays biased upward, and one with a quarter of the rows shows that."""
+    results = [bl.effect(ripples(2000, seed), covariates="x*", refute=False) for seed in range(4)]
+    errors = np.array([(r.value - 1, r.details["extrapolated"] - 1) for r in results])
+    assert errors.mean(axis=0)[1] < errors.mean(axis=0)[0] > 0
+    assert all(r.interval[0] < r.details["extrapolated"] - 1.9 * r.std_error for r in results)
+
+
+def test_a_skewed_mean_is_missed_less_often_than_by_its_standard_error():
+    rng, ours, plain = np.random.default_rng(0), [], []
+    for _ in range(200):
+        treated = np.arange(400) < 40
+        outcome = np.where(treated, rng.lognormal(-0.72, 1.2, 400), rng.normal(1, 0.1, 400))
+        table = pd.DataFrame({"treatment": treated, "outcome": outcome})
+        result = bl.effect(table, randomised=True, refute=False)
+        ours.append(result.interval[0] < 0 < result.interval[1])
+        plain.append(abs(result.value) < 2.02 * result.std_error)
+    assert sum(plain) < sum(ours) >= binom.ppf(0.001, 200, 0.95)
 
 
 def test_intervals_cover_with_few_clusters_and_not_if_they_are_ignored():

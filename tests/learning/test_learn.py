@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import banditlab as bl
+from banditlab.estimators.ridge import RidgeModel
 from banditlab.learning import SoftmaxPolicy, doubly_robust_scores
 from banditlab.learning.scoring import Scoring
 
@@ -166,6 +167,13 @@ def test_sweeps_and_python_keep_their_policies(cli):
     bl.save(result := bl.learn(as_log("log.csv"), "linear", for_whom=False), "saved")
     assert cli("report saved").failure is None
     assert bl.serving.load_policy("saved/policy.json") == result.policy
+
+
+def test_the_table_of_predictions_equals_those_made_action_by_action(monkeypatch):
+    log = as_log(logged(500, 0))
+    whole = bl.learning.doubly_robust_scores(log)
+    monkeypatch.setattr(RidgeModel, "table", lambda *_: None)
+    assert whole.to_numpy() == pytest.approx(bl.learning.doubly_robust_scores(log).to_numpy())
 
 
 def test_a_scikit_learn_policy_from_the_command_line(cli):

@@ -69,7 +69,8 @@ main = partial(
         groups={"estimators": Group("estimators", [])},
         settings={"data": Setting(None, Texts)}
         | settings_of(EffectOptions)
-        | {"past_experiments": Setting(None, str), "start": Setting(None, str)},
+        | {"past_experiments": Setting(None, str), "start": Setting(None, str)}
+        | {"cutoff": Setting(None, Any)},
         run=_run,
         columns=Columns(["estimator", "action"], ["value"]),
         respell=_respell,

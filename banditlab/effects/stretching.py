@@ -1,17 +1,54 @@
-"""Outcomes that are nearly always the same, such as purchases: only the exceptions inform."""
+"""Intervals that are stretched where a value plus or minus its error would cover too seldom."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from banditlab.core.arrays import Floats
+from banditlab.core.arrays import Floats, Ints
+from banditlab.core.regression import sums_by
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.results import Estimate
 
 ENOUGH_EVENTS = 50
+FEWEST_FOR_SKEW = 30  # rows or clusters; with fewer, it cannot be told from chance
+SLIGHT_SKEW = 0.1  # of the estimate
+
+
+def allow_for_learning(
+    estimate_from: Callable[[Floats], Estimate], predicted: Floats, early: Floats | None
+) -> Estimate:
+    """`early` is what the outcome's model predicts when it has a quarter of the rows.
+
+    If its bias falls as the root of its rows, four times the rows halved it, so the same step again
+    would remove it. The interval also holds the one that such a model gives.
+    """
+    found = estimate_from(predicted)
+    if early is None:
+        return found
+    ahead = estimate_from(2 * predicted - early)
+    ends = (*found.interval, *ahead.interval)
+    return replace(found, interval=(min(ends), max(ends)), details={"extrapolated": ahead.value})
+
+
+def allow_for_skew(
+    estimate: Estimate, influence: Floats, clusters: Ints | None, level: float
+) -> Estimate:
+    """A sample that missed the long tail shows too small a mean and too little noise at once.
+
+    The stretch is the Cornish-Fisher term of a studentised mean (Johnson 1978).
+    """
+    sums = sums_by(clusters, influence)
+    if len(sums) < FEWEST_FOR_SKEW or not (size := np.linalg.norm(sums)) > 0:
+        return estimate
+    skew, z = (sums / size) ** 2 @ (sums / size), ndtri((1 + level) / 2)
+    if abs(skew) < SLIGHT_SKEW:
+        return estimate
+    (low, high), shift = estimate.interval, float(skew * (2 * z**2 + 1) / 6 * estimate.std_error)
+    return replace(estimate, interval=(low + min(shift, 0), high + max(shift, 0)))
 
 
 def usual_value(outcome: Floats) -> float | None:
