@@ -184,4 +184,4 @@ class PartiallyLinear(EffectEstimator):
 
         question, early = ("outcome_model", sample.outcome, among), comparison.problem.early_fitter
         predicted = fitter.predict(*question)
-        return allow_for_learning(given, predicted, early and early.predict(*question))
+        return allow_for_learning(given, predicted, early.predict(*question) if early else None)

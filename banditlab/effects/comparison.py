@@ -90,8 +90,10 @@ class Problem:
 
     @cached_property
     def early_predicted(self) -> Floats | None:
-        fitter, arms = self.early_fitter, self.sample.treatment.astype(int)
-        return fitter and fitter.predict_by_group("outcome_model", self.sample.outcome, arms)
+        if (fitter := self.early_fitter) is None:
+            return None
+        arms = self.sample.treatment.astype(int)
+        return fitter.predict_by_group("outcome_model", self.sample.outcome, arms)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Side:
 
     @cached_property
     def distinct(self) -> Floats:
-        return self.distance[np.append(True, np.diff(self.distance) > 0)]
+        return self.distance.compress(np.append(True, np.diff(self.distance) > 0))
 
     def within(self, bandwidth: float) -> int:
         edge: Literal["left", "right"] = "right" if self.kernel == "uniform" else "left"

@@ -139,7 +139,9 @@ def _maximise_plain(menus: Menus, chosen: Floats) -> tuple[Floats, Floats]:
     columns = menus.columns - sums_by(occasions, menus.columns * chosen[:, None])[occasions]
     units = 1 / np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
     columns *= units  # each is its lead over the chosen item, whose utility is then zero
-    point, step, best = np.zeros(len(units)), np.zeros(len(units)), np.inf
+    step: Floats = np.zeros(len(units))
+    point: Any = step.copy()
+    best = np.inf
     for _ in range(MOST_STEPS):
         losses = _log_sums(utility := columns @ (point + step), occasions, count)
         if losses.mean() > best + 1e-12:

@@ -60,7 +60,7 @@ def _patterned_pairs(inputs: Floats, pull: Floats) -> dict[tuple[int, int], bool
     """Those whose cells' residuals differ, on a coarse grid or a finer one; and whether clearly."""
     marks, count = _marks(inputs), inputs.shape[1]
     pull = (pull / (pull.std() or 1)).astype(np.float32)
-    pulled, (a, b), tests = marks * pull, np.triu_indices(count, 1), []
+    pulled, (a, b), tests = marks * pull, np.triu_indices(count, 1), list[Any]()
     sums, rows = np.array([pulled @ marks.T, pulled @ pulled.T], float), marks.sum(axis=1)
     for merged in (2, 1):
         side = count, BANDS // merged, merged

@@ -111,7 +111,7 @@ class Search:
         """The columns, the places of those to look ahead from, and the scores to do it with."""
         finest, *coarser = self.effort.caps
         columns = list(columns_of(self._cells, rows, scores, finest))
-        firsts = np.arange(len(columns))
+        firsts: Ints = np.arange(len(columns))
         steps = _all_steps(columns, firsts, scores, self.min_leaf)
         if steps > MOST_STEPS and math.isinf(self.effort.steps):
             raise InputError(

@@ -46,11 +46,11 @@ class LinearPolicy(FixedPolicy):
         }
 
     def scores_of(self, values: Values) -> list[float]:
-        numbers = [values[name] for name in self.slopes]
-        blank = list(map(math.isnan, numbers))
-        known = [0.0 if is_blank else x for x, is_blank in zip(numbers, blank, strict=True)]
-        intercept, levels = self._terms
-        scores = np.array(known + blank, float) @ self._weights + intercept
+        numbers, (intercept, levels) = [values[name] for name in self.slopes], self._terms
+        if math.isnan(sum(numbers)):
+            blank = list(map(math.isnan, numbers))
+            numbers = [0.0 if b else x for x, b in zip(numbers, blank, strict=True)] + blank
+        scores = np.dot(numbers, self._weights[: len(numbers)]) + intercept
         for name, terms in levels.items():
             if (term := terms.get(values[name])) is not None:
                 scores += term

@@ -181,7 +181,10 @@ def _cells(context: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"The context must be a dict by column, not a {type(context).__name__}.")
     cells = {}
     for name, value in context.items():
-        if type(value) is not float and isinstance(value, np.generic):
+        if type(value) is float and value - value == 0 and type(name) is str:  # the usual case
+            cells[name] = value
+            continue
+        if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
             if not math.isnan(value):

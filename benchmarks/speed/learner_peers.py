@@ -1,5 +1,6 @@
 """Other tools' learners. Each takes the table."""
 
+import random
 import subprocess
 import tempfile
 from pathlib import Path
@@ -75,31 +76,53 @@ def scores(table):
     return taken * (table["reward"] / table["propensity"]).to_numpy()[:, None]
 
 
-def obp(kind, table):
-    """It learns on the first half and chooses for the second, but judges nothing."""
+def obp_learner(kind, table):
     from obp import policy
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    x, half, actions = features(table), len(table) // 2, int(table["action"].max()) + 1
-    if kind == "linear":
-        learner = policy.QLearner(actions, base_model=Ridge())
-    else:
+    actions = int(table["action"].max()) + 1
+    learner = policy.QLearner(actions, base_model=Ridge())
+    if kind == "logistic":
         learner = policy.IPWLearner(actions, base_classifier=LogisticRegression())
-    learner.fit(
-        x[:half], *(table[name].values[:half] for name in ("action", "reward", "propensity"))
+    learner.fit(features(table), *(table[n].values for n in ("action", "reward", "propensity")))
+    return learner
+
+
+def obp(kind, table):
+    """Learn on the first half, and judge on the second by a doubly robust interval."""
+    from obp.ope import DoublyRobust, RegressionModel
+    from sklearn.linear_model import Ridge
+
+    learner, held = obp_learner(kind, table[: len(table) // 2]), table[len(table) // 2 :]
+    x, action, reward = features(held), held["action"].values, held["reward"].values
+    model = RegressionModel(Ridge(), learner.n_actions)
+    return DoublyRobust().estimate_interval(
+        reward=reward,
+        action=action,
+        pscore=held["propensity"].values,
+        action_dist=learner.predict(x),
+        estimated_rewards_by_reg_model=model.fit_predict(x, action, reward, n_folds=3),
+        n_bootstrap_samples=100,
     )
-    return learner.predict(x[half:])
 
 
 def vowpal_wabbit(table):
-    """Probabilities from a linear model, without drawing or logging."""
+    """Its probabilities from a linear model, then a draw and a line in a log."""
     from vowpalwabbit import Workspace
 
-    model = Workspace(f"--cb_explore {table['action'].max() + 1} --quiet")
+    actions = range(table["action"].max() + 1)
+    model = Workspace(f"--cb_explore {len(actions)} --quiet")
     contexts = table.filter(regex=r"^x\d+$").to_dict("records")
 
     def line(context):
         return "| " + " ".join(f"{name}:{value}" for name, value in context.items())
 
+    def serve():
+        with tempfile.TemporaryFile(buffering=0) as log:
+            for text in map(line, contexts):
+                chances = model.predict(text)
+                (action,) = random.choices(actions, chances)
+                log.write(f"{action + 1}:0:{chances[action]} {text}\n".encode())
+
     model.learn("1:1:0.5 " + line(contexts[0]))
-    return lambda: [model.predict(line(context)) for context in contexts]
+    return serve

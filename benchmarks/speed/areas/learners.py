@@ -68,7 +68,7 @@ def job(name, usual, table, prepare, rivals=None, command=None, small=None):
 
 
 def learn(name, usual, table, learner="tree", *, obp=False, command=False, small=None):
-    """Beside obp, which only learns, the effects by group are left out."""
+    """Beside obp, which has none, the effects by group are left out."""
 
     def prepare(bl, rows):
         return partial(bl.learn, bl.read_log(rows, context="x*"), learner, for_whom=not obp)
@@ -146,7 +146,13 @@ JOBS = [
         partial(on_scores, "PolicyTree", max_depth=1),
         {"econml": peers.stump},
     ),
-    job("RidgePolicy", 100_000, LOG, partial(on_scores, "RidgePolicy")),
+    job(
+        "RidgePolicy",
+        100_000,
+        LOG,
+        partial(on_scores, "RidgePolicy"),
+        {"obp": partial(peers.obp_learner, "linear")},
+    ),
     job("SoftmaxPolicy", 20_000, LOG, partial(on_scores, "SoftmaxPolicy")),
     job("CausalForest", 2_000, TRIAL, CAUSAL, GRF | {"econml": peers.causal_forest}),
     job("CausalForest, 3 features", 2_000, NARROW, CAUSAL, GRF),
