@@ -1,5 +1,6 @@
 """A log's rows as numbers, for models and for learners."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -57,7 +58,7 @@ class LogFeatures:
             self._table = pd.DataFrame({**columns, " position": log.position}, copy=False)
         self._context = _fit(self._table)
         candidates = log.candidate_features
-        self._candidates = _fit(pd.DataFrame() if candidates is None else candidates)
+        self._candidates = Encoder([], {}, [], {}) if candidates is None else _fit(candidates)
 
     @property
     def problem(self) -> Problem:
@@ -72,8 +73,23 @@ class LogFeatures:
         return Encoder.fit(table).transform(table)
 
     def contexts(self, rows: slice | Ints) -> Floats:
-        part = self._table.iloc[rows] if isinstance(rows, slice) else take_rows(self._table, rows)
-        return self._context.transform(part)
+        return self._context.transform(self._part(rows))
+
+    @property
+    def numbers(self) -> int:
+        """How many of the context's columns come before its indicators."""
+        return len(self._context.numbers) + len(self._context.with_blanks)
+
+    def sparse_contexts(self, rows: slice | Ints) -> tuple[Floats, list[Ints]]:
+        """Those columns; and for each text, the column of each row's indicator, or -1."""
+        part, encoder = self._part(rows), self._context
+        numbers = replace(encoder, names=encoder.names[: self.numbers], levels={}).transform(part)
+        return numbers, [
+            own[part[name].cat.codes.to_numpy()] for name, own in encoder.levels.items()
+        ]
+
+    def _part(self, rows: slice | Ints) -> pd.DataFrame:
+        return self._table.iloc[rows] if isinstance(rows, slice) else take_rows(self._table, rows)
 
     def changing(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
         """`candidates_in`, with the features encoded."""
