@@ -66,6 +66,11 @@ class Stated:
     def numbers(self, log: Log) -> Ints:
         return log.match_actions(self.ids, headers=self.from_headers)
 
+    def widen(self, log: Log) -> Log:
+        """The log, knowing all of the ids."""
+        new = np.array(self.ids, object)[self.numbers(log) < 0]
+        return log.with_actions(new) if len(new) else log
+
     def candidate(self, log: Log) -> Candidate:
         """The log must know all of the ids."""
         numbers, values, actions = self.numbers(log), self.values, len(log.actions)

@@ -85,6 +85,11 @@ class Chances(ABC):
             csr_array(parts, (self.rows, len(tables) * self.actions)) @ _stacked(tables)
         )
 
+    def select(self, table: Floats, which: Ints) -> Floats:
+        """For each row, the expectation of `table[which[row]]`, which has one number an action."""
+        rows, actions, _ = self.entries
+        return self.total(pick(table, which[rows], actions))
+
     def on_groups(self, groups: Ints, wanted: Ints) -> Floats:
         """For each row, the probability of the actions whose group is the row's `wanted`."""
         rows, actions, _ = self.entries
@@ -121,6 +126,9 @@ class Certain(Chances):
 
     def mix(self, tables: Floats, which: Ints) -> Floats:
         return _stacked(tables).take(which * self.actions + self.chosen, axis=0)
+
+    def select(self, table: Floats, which: Ints) -> Floats:
+        return np.asarray(pick(table, which, self.chosen))
 
 
 @dataclass(frozen=True)
@@ -163,11 +171,16 @@ class Dense(Chances):
             mixed[rows] = self.matrix.take(rows, axis=0) @ table
         return mixed
 
+    def select(self, table: Floats, which: Ints) -> Floats:
+        if len(self.matrix) == 1:
+            return np.asarray((table @ self.matrix[0]).take(which))
+        return self.expect(table.take(which, axis=0))
+
     def on_groups(self, groups: Ints, wanted: Ints) -> Floats:
         if len(self.matrix) == 1:
             return np.asarray(np.bincount(groups, self.matrix[0]).take(wanted), float)
         which, distinct = pd.factorize(wanted)
-        return self.expect((distinct[:, None] == groups).astype(float).take(which, axis=0))
+        return self.select((distinct[:, None] == groups).astype(float), which)
 
 
 @cached_kernel

@@ -1,15 +1,31 @@
 """Many cross-fitted ridge regressions at once, with the penalty that the data make likeliest."""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from banditlab.core.arrays import Bools, Floats, Ints, chunks
+from banditlab.estimators.chances import pick
 from banditlab.estimators.folds import FOLDS, Training
 
 PENALTIES = np.geomspace(1e-2, 1e7, 28)
+MANY_ACTIONS, FEWEST_AMONG_MANY = 20_000, 5  # an action with fewer rows then gets no own part
 CONSTANT = 2.0  # as a feature: an action's level is allowed twice the spread of a slope
+
+
+class Inputs(NamedTuple):
+    parts: list[Floats]  # the leading columns, side by side
+    marks: list[Ints]  # each gives, for each row, a later column that is 1, or else -1
+    width: int
+
+
+def by_fold(inputs: Floats, slopes: Floats, fold: Ints) -> Floats:
+    """Each row's inputs times the slopes of its fold."""
+    if not slopes.size:
+        return np.zeros(len(fold))
+    return np.asarray(pick(inputs @ slopes.T, np.arange(len(fold)), fold))
 
 
 class Sample:
@@ -17,7 +33,7 @@ class Sample:
 
     def __init__(
         self,
-        inputs: list[Floats],
+        inputs: Inputs,
         rewards: Floats,
         fold: Ints,
         training: Training,
@@ -32,14 +48,14 @@ class Sample:
         cells = fold.astype(np.intp) * shape[1] + actions
         order = np.argsort(cells.astype(np.min_scalar_type(FOLDS * shape[1])), kind="stable")
         self._counts = np.bincount(cells, minlength=FOLDS * shape[1]).reshape(shape)
-        self._table = table = np.empty(
-            (FOLDS + 1 + sum(part.shape[1] for part in inputs), len(rows))
-        )
+        self._table = table = np.zeros((FOLDS + 1 + inputs.width, len(rows)))
         np.subtract(rewards.take(order), self._means[:, None], out=table[:FOLDS])
         table[FOLDS] = CONSTANT
-        columns = (column for part in inputs for column in part.T)
-        for column, out in zip(columns, table[FOLDS + 1 :], strict=True):
+        columns = (column for part in inputs.parts for column in part.T)
+        for column, out in zip(columns, table[FOLDS + 1 :], strict=False):
             column.take(order, out=out, mode="clip")  # which, unlike the default, needs no buffer
+        for marks in (column.take(order) for column in inputs.marks):
+            table[FOLDS + 1 + marks[marks >= 0], np.flatnonzero(marks >= 0)] = 1.0
         if training.importance is not None:
             table *= np.sqrt(counts.take(order))
 
@@ -53,8 +69,10 @@ class Sample:
     def fit_own(self, slopes: int, actions: int) -> Floats:
         """Folds x actions x inputs, for the leading inputs."""
         found = np.zeros((FOLDS, actions, 1 + slopes))
-        logged = np.flatnonzero(self._counts.any(axis=0))
-        found[:, logged] = self._fit(self._table[: FOLDS + 1 + slopes], self._counts, logged)
+        rows = self._counts.sum(axis=0)
+        fewest = FEWEST_AMONG_MANY if np.count_nonzero(rows) > MANY_ACTIONS else 1
+        if len(fitted := np.flatnonzero(rows >= fewest)):
+            found[:, fitted] = self._fit(self._table[: FOLDS + 1 + slopes], self._counts, fitted)
         found[..., 0] *= CONSTANT
         return found
 

@@ -85,7 +85,7 @@ def prepare(log: Log, target: Any, options: EvaluateOptions, *, use_model: bool)
     _refuse_overflow(log)
     scored, reward_model, notes = log, options.reward_model, []
     for given in stated.values():
-        scored = scored.with_actions(np.array(given.ids, object)[given.numbers(scored) < 0])
+        scored = given.widen(scored)
 
     learners = {
         name: p for name, p in targets.items() if name not in stated and p != Uniform(label=p.label)

@@ -12,8 +12,8 @@ import numpy as np
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.estimators.chances import Certain, Chances, pick
-from banditlab.estimators.folds import CROSS_FITTING, Training
-from banditlab.estimators.penalised import Sample
+from banditlab.estimators.folds import CROSS_FITTING, FOLDS, Training
+from banditlab.estimators.penalised import Inputs, Sample, by_fold
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 
 MOST_FIT_ROWS = 1_000_000
@@ -36,44 +36,47 @@ class RidgeModel:
     ) -> None:
         self._features, self._folds = features, folds
         log, problem = features.log, features.problem
-        self._context_width = problem.features if use_context else 0
-        self._product_width = min(
-            self._context_width, MOST_PRODUCTS // max(problem.action_features, 1)
-        )
-        self.width = 1 + self._context_width + (1 + self._product_width) * problem.action_features
+        self._context_width = columns = problem.features if use_context else 0
+        self._product_width = min(columns, MOST_PRODUCTS // max(problem.action_features, 1))
+        of_action = (1 + self._product_width) * problem.action_features
+        # Indicators of texts are looked up, not multiplied, unless they are part of a product.
+        self._dense = dense = columns if of_action else min(features.numbers, columns)
         # With very many actions, only the leading columns get a slope for each of them.
         affordable = min((1e9 / problem.actions) ** (1 / 3), (4e6 / problem.actions) ** (1 / 2))
-        self._slopes = int(max(0, min(self._context_width, affordable - 1)))
+        slopes = int(max(0, min(columns, affordable - 1)))
 
-        rows = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // self.width))
+        width = columns + of_action
+        rows = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // (1 + width)))
         is_whole, actions = len(rows) == len(log), log.action.codes[rows].astype(np.intp)
-        contexts = self._contexts(slice(0, len(log)) if is_whole else rows)
-        self._kept = contexts if is_whole else None
-        inputs = [
-            contexts,
-            self._of_action(rows, contexts, Certain(len(rows), problem.actions, actions)),
-        ]
+        numbers, marks = self._contexts(slice(0, len(log)) if is_whole else rows)
+        self._kept = (numbers, marks) if is_whole else None
+        self.width = 1 + dense + of_action + len(marks)
+        taken = self._of_action(rows, numbers, Certain(len(rows), problem.actions, actions))
+        inputs = Inputs([numbers, taken], marks, width)
         sample = Sample(inputs, log.reward[rows], folds[rows], training, rows, actions)
         shared = sample.fit_shared()
-        self._own = sample.fit_own(self._slopes, problem.actions)
-        self._own += shared[:, None, : 1 + self._slopes]
-        self._shared = shared[:, 1 + self._slopes :]
+        own = sample.fit_own(slopes, problem.actions)
+
+        self._leading = leading = min(slopes, dense)
+        self._own = own[..., : 1 + leading] + shared[:, None, : 1 + leading]
+        self._of_others = shared[:, 1 + leading : 1 + dense]
+        self._of_features = shared[:, 1 + columns :]
+        # These have a row for each indicator and fold. The last, for rows without one, is zero.
+        self._shared_marks = _and_zeros(shared[:, 1 + dense : 1 + columns].T)
+        self._own_marks = _and_zeros(own[..., 1 + leading :].transpose(2, 0, 1))
 
     def on(self, rows: slice) -> Callable[[Chances], Floats]:
-        numbers, fold = np.arange(rows.start, rows.stop), self._folds[rows].astype(np.intp)
-        contexts = self._contexts(rows) if self._kept is None else self._kept[rows]
-        leading, others = np.hsplit(contexts, [self._slopes])
-        of_others, of_action = np.hsplit(self._shared, [others.shape[1]])
-
-        def by_fold(inputs: Floats, slopes: Floats) -> Floats | float:
-            return pick(inputs @ slopes.T, np.arange(len(fold)), fold) if slopes.size else 0.0
-
-        base = by_fold(others, of_others)
+        places, fold = np.arange(rows.start, rows.stop), self._folds[rows].astype(np.intp)
+        numbers, base, own_marks = self._read(rows, fold)
 
         def expect(chances: Chances) -> Floats:
             own = chances.mix(self._own, fold)
-            shared = base + by_fold(self._of_action(numbers, contexts, chances), of_action)
-            return np.asarray(own[:, 0] + np.einsum("ij,ij->i", leading, own[:, 1:]) + shared)
+            values = np.einsum("ij,ij->i", numbers[:, : self._leading], own[:, 1:])
+            values += base + own[:, 0]
+            for which in own_marks:
+                values += chances.select(self._own_marks.reshape(-1, chances.actions), which)
+            features = self._of_action(places, numbers, chances)
+            return np.asarray(values + by_fold(features, self._of_features, fold))
 
         return expect
 
@@ -81,18 +84,36 @@ class RidgeModel:
         """Rows x actions, by one product a fold; None if the actions have features."""
         if self._features.problem.action_features:
             return None
-        contexts, fold = self._contexts(rows), self._folds[rows]
+        fold = self._folds[rows].astype(np.intp)
+        numbers, base, own_marks = self._read(rows, fold)
         table = np.empty((len(fold), self._own.shape[1]))
-        for held_out, (own, shared) in enumerate(zip(self._own, self._shared, strict=True)):
+        for held_out, own in enumerate(self._own):
             among = np.flatnonzero(fold == held_out)
-            leading, others = np.hsplit(contexts[among], [self._slopes])
-            table[among] = leading @ own[:, 1:].T + own[:, 0] + (others @ shared)[:, None]
+            leading = numbers[among, : self._leading]
+            table[among] = leading @ own[:, 1:].T + own[:, 0] + base[among, None]
+        for which in own_marks:
+            table += self._own_marks.reshape(-1, table.shape[1])[which]
         return table
 
-    def _contexts(self, rows: slice | Ints) -> Floats:
-        if not self._context_width:
-            return np.empty((rows.stop - rows.start if isinstance(rows, slice) else len(rows), 0))
-        return self._features.contexts(rows)
+    def _read(self, rows: slice, fold: Ints) -> tuple[Floats, Floats, list[Ints]]:
+        """The rows' numbers, the part that no action changes, and their rows of `_own_marks`."""
+        if self._kept is None:
+            numbers, marks = self._contexts(rows)
+        else:
+            numbers, marks = self._kept[0][rows], [column[rows] for column in self._kept[1]]
+        base, own_marks = by_fold(numbers[:, self._leading :], self._of_others, fold), []
+        for column in marks:
+            indicator = np.where(column < 0, len(self._shared_marks) - 1, column - self._dense)
+            base += pick(self._shared_marks, indicator, fold)
+            own_marks.append(indicator.clip(max=len(self._own_marks) - 1) * FOLDS + fold)
+        return numbers, base, own_marks
+
+    def _contexts(self, rows: slice | Ints) -> tuple[Floats, list[Ints]]:
+        if self._dense < self._context_width:
+            return self._features.sparse_contexts(rows)
+        if self._dense:
+            return self._features.contexts(rows), []
+        return np.empty((len(self._folds[rows]), 0)), []
 
     def _of_action(self, rows: Ints, contexts: Floats, chances: Chances) -> Floats:
         """The action's features, and their products with the context."""
@@ -101,6 +122,12 @@ class RidgeModel:
         expected = expected_features(self._features, rows, chances)
         products = contexts[:, : self._product_width, None] * expected[:, None, :]
         return np.column_stack([expected, products.reshape(len(rows), -1)])
+
+
+def _and_zeros(table: Floats) -> Floats:
+    longer = np.zeros((len(table) + 1, *table.shape[1:]))
+    longer[:-1] = table
+    return longer
 
 
 def expected_features(features: LogFeatures, rows: Ints, chances: Chances) -> Floats:

@@ -7,10 +7,11 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import banditlab as bl
-from banditlab.estimators import penalised
+from banditlab.estimators import penalised, ridge
 from banditlab.estimators.chances import Certain, Dense, Sparse
 from banditlab.estimators.folds import CROSS_FITTING, assign_folds
 from banditlab.estimators.reward_models import coarsener, make_reward_model
+from banditlab.simulation.logged import LogFeatures
 from made_up import shop
 
 
@@ -70,7 +71,8 @@ def test_the_ridges_and_their_penalties_match_direct_solves(width):
     context, action = rng.normal(size=(100, width)), rng.choice([0, 1, 3], 100)
     reward = 5 + action * (0.5 + context[:, :1].sum(axis=1)) + rng.normal(size=100)
     fold = rng.integers(5, size=100)
-    sample = penalised.Sample([context], reward, fold, CROSS_FITTING, np.arange(100), action)
+    inputs = penalised.Inputs([context], [], width)
+    sample = penalised.Sample(inputs, reward, fold, CROSS_FITTING, np.arange(100), action)
     fitted = sample.fit_shared()[:, None] + sample.fit_own(width, 5)
     design = np.c_[np.full(100, penalised.CONSTANT), context]
     for held_out in range(5):
@@ -101,7 +103,7 @@ def test_action_features_predict_actions_that_were_hardly_logged(changing):
 
 @pytest.mark.parametrize("model", ["ridge", LinearRegression()])
 def test_every_form_of_probabilities_gives_the_plain_sums(model):
-    log, rng = bl.read_log(shop(200), context=["age"]), np.random.default_rng(0)
+    log, rng = bl.read_log(shop(200), context=["age", "country"]), np.random.default_rng(0)
     matrix = rng.dirichlet([1, 1, 1], 200) * (rng.random((200, 3)) < 0.8) + [1e-3, 0, 0]
     matrix /= matrix.sum(axis=1, keepdims=True)
     chosen, logged = rng.integers(3, size=200), rng.integers(3, size=200)
@@ -123,6 +125,12 @@ def test_every_form_of_probabilities_gives_the_plain_sums(model):
             (plain * alike).sum(axis=1)
         )
         assert expect(chances) == pytest.approx((plain * table).sum(axis=1))
+
+
+def test_the_whole_table_is_the_predictions_for_each_action():
+    log = bl.read_log(shop(200), context=["age", "country"])
+    table = make_reward_model("ridge", log, 0).table(slice(0, 200))
+    assert table == pytest.approx(predictions("ridge", log))
 
 
 def test_folds_are_even_and_keep_users_whole():
@@ -161,3 +169,22 @@ def test_coarsening_keeps_the_order_of_values_and_columns_that_have_few():
     inputs = np.c_[np.sort(rng.lognormal(size=2550)), np.arange(2550) > 0]
     coarse = coarsener(inputs)(inputs)
     assert (coarse == np.c_[np.arange(2550) // 10, inputs[:, 1]]).all()
+
+
+@pytest.mark.parametrize(("actions", "fit_rows"), [(3, 600), (3, 400), (100_000, 600)])
+def test_looking_texts_up_predicts_as_their_indicators_do(monkeypatch, actions, fit_rows):
+    rng = np.random.default_rng(0)
+    texts = {"town": rng.zipf(1.6, 600).astype(str), "plan": rng.choice(["a", "b", None], 600)}
+    context, action = pd.DataFrame({"age": rng.random(600), **texts}), rng.integers(3, size=600)
+    reward = action * (context["town"] == "1") + (context["plan"] == "a") + rng.normal(size=600)
+    log = bl.Log(action=action, reward=reward, context=context, actions=actions)
+    monkeypatch.setattr(ridge, "MOST_FIT_ROWS", fit_rows)
+
+    def predicted():
+        return make_reward_model("ridge", log, 0).on(slice(50, 600))(
+            Certain(550, actions, action[:550])
+        )
+
+    looked_up = predicted()
+    monkeypatch.setattr(LogFeatures, "numbers", property(lambda self: self.problem.features))
+    assert looked_up == pytest.approx(predicted(), abs=1e-9)

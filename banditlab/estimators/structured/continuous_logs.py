@@ -8,9 +8,8 @@ import numpy as np
 from banditlab.core.arrays import Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted, suggestion
 from banditlab.estimators.catalogue import Estimators, as_estimators
-from banditlab.estimators.chances import pick
 from banditlab.estimators.folds import CROSS_FITTING, FOLDS, assign_folds
-from banditlab.estimators.penalised import Sample
+from banditlab.estimators.penalised import Inputs, Sample, by_fold
 from banditlab.estimators.reward_models import fit_copy, named_model
 from banditlab.estimators.ridge import MOST_FIT_CELLS, MOST_FIT_ROWS
 from banditlab.estimators.structured.appraisal import (
@@ -165,16 +164,16 @@ def _predict(
         raise InputError("All rows come from one user, so no model can be checked on another.")
     training = CROSS_FITTING.with_row_weights(log)
     if is_ridge:
-        slopes = Sample([inputs], rewards, fold, training, sample, 0 * fold).fit_shared()
+        slopes = Sample(
+            Inputs([inputs], [], width - 1), rewards, fold, training, sample, 0 * fold
+        ).fit_shared()
     else:
         model = named_model(given) if isinstance(given, str) else given
         models = [fit_copy(model, inputs[seen], rewards[seen], options.seed) for seen in trains]
 
     def predict(inputs: Floats, fold: Ints) -> Floats:
         if is_ridge:
-            return np.asarray(
-                slopes[fold, 0] + pick(inputs @ slopes[:, 1:].T, np.arange(len(fold)), fold)
-            )
+            return np.asarray(slopes[fold, 0] + by_fold(inputs, slopes[:, 1:], fold))
         values = np.empty(len(fold))
         for held_out in np.unique(fold):
             values[fold == held_out] = models[held_out](inputs[fold == held_out])

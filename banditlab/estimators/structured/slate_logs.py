@@ -101,7 +101,7 @@ def slate_terms(
         slots = Terms(*columns, largest_weight=largest)
     else:
         stated = state(target, log, strip_decimals=options.strip_decimals)
-        log = log.with_actions(np.array(stated.ids, object)[stated.numbers(log) < 0])
+        log = stated.widen(log)
         slots = Weigher(log, NoModel()).weigh(stated.candidate(log)).terms
 
     def by_slot(values: Floats, empty: float) -> Floats:

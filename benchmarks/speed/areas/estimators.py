@@ -245,6 +245,7 @@ JOBS = [
         for name, (shape, rows) in SHAPES.items()
     ),
     evaluating("evaluate, 1000 actions, 200 features", 10_000, {}, Shape(1000, 200, certain=True)),
+    evaluating("evaluate, 100,000 actions", 20_000, {}, Shape(100_000, 3, certain=True)),
     evaluating("evaluate, 1000 probabilities a row", 2_000, {}, Shape(1000)),
     Job("evaluate, 10 targets", 20_000, several_targets),
     Job("segments, 40", 20_000, segments),
