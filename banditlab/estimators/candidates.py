@@ -242,7 +242,13 @@ def _check_probabilities(stated: Stated, place: Columns) -> None:
 
 def _reconcile(stated: Stated, log: Log, strip_decimals: bool) -> Stated:
     """Catch ids that differ from the log's only in how they were written down."""
-    texts, known = [id_text(name) for name in stated.ids], stated.numbers(log) >= 0
+    numbers = stated.numbers(log)
+    known = numbers >= 0
+    if stated.values.ndim == 2 and len(np.unique(numbers[known])) < known.sum():
+        raise InputError(f"Two of the target's columns stand for one action: {listed(stated.ids)}.")
+    if known.all():
+        return stated
+    texts = [id_text(name) for name in stated.ids]
     plain = {_without_decimals(id_text(action)): id_text(action) for action in log.actions}
     respelled = {
         text: plain[_without_decimals(text)]
@@ -259,9 +265,6 @@ def _reconcile(stated: Stated, log: Log, strip_decimals: bool) -> Stated:
             f"{fault} in the log: the target has {listed(theirs)} where the log has "
             f"{listed(ours)}. {mend}"
         )
-    numbers = stated.numbers(log)[known]
-    if stated.values.ndim == 2 and len(set(numbers)) < len(numbers):
-        raise InputError(f"Two of the target's columns stand for one action: {listed(texts)}.")
     return stated
 
 

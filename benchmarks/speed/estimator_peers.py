@@ -1,6 +1,7 @@
 """The estimators' jobs in Open Bandit Pipeline and vw-estimators.
 
-Where we fit our default model on five folds, obp fits scikit-learn's ridge on three.
+Where we tune a ridge for each action on five folds, obp does less: one plain ridge on three. A
+scikit-learn model is the same on both sides, with a copy for each action and five folds.
 """
 
 import numpy as np
@@ -22,13 +23,35 @@ def _feedback(log):
     return feedback | {"position": None, "context": log.context, "stratum_idx": log.logger_id}
 
 
+def _for_each_action(model, actions):
+    """obp appends an indicator of the action to the context, and fits one model."""
+    from sklearn.base import BaseEstimator, clone, is_classifier
+
+    class Copies(BaseEstimator):
+        def fit(self, inputs, rewards):
+            marks = inputs[:, -actions:].T > 0
+            self.copies = [clone(model).fit(inputs[m, :-actions], rewards[m]) for m in marks]
+
+        def predict(self, inputs):  # it asks for one action at a time
+            copy, context = self.copies[inputs[0, -actions:].argmax()], inputs[:, :-actions]
+            return (
+                copy.predict_proba(context)[:, 1] if is_classifier(copy) else copy.predict(context)
+            )
+
+    return Copies()
+
+
 def _predictions(log, model=None, target=None, **settings):
     from obp import ope
     from sklearn.linear_model import Ridge
 
-    fitted = ope.RegressionModel(Ridge() if model is None else model, log.actions, **settings)
-    columns = log.context, log.action, log.reward, log.propensity
-    return fitted.fit_predict(*columns, action_dist=target, **FOLDS)
+    base = Ridge() if model is None else _for_each_action(model, log.actions)
+    columns, folds = (
+        (log.context, log.action, log.reward, log.propensity),
+        3 if model is None else 5,
+    )
+    fitted = ope.RegressionModel(base, log.actions, **settings)
+    return fitted.fit_predict(*columns, action_dist=target, n_folds=folds, random_state=0)
 
 
 def given(names, settings, rows, _folder):

@@ -9,7 +9,8 @@ from .. import estimator_peers as peers
 from ..decisions import LEVELS, Shape, prices, slots, write_csv
 from ..jobs import Job
 
-VW = "estimators (vw-estimators)"
+VW = "estimators.bandits (vw-estimators)"
+USUAL = Shape()
 BANDWIDTH = 0.5
 WEIGHTS = {"lambdas": [1.0, 10.0, 100.0, 1000.0]}
 SHARES = {"lambdas": [0.001, 0.01, 0.1, 0.5]}
@@ -37,6 +38,8 @@ ESTIMATORS = {
     "optimal_baseline_ips": None,
     "off_cem": None,
 }
+GROUPING, POOLING = ("marginal", "off_cem"), ("balanced", "variance")
+STRUCTURED = GROUPING + POOLING
 SLATES = {
     "standard_ips": "SlateStandardIPS",
     "reward_interaction_ips": "SlateRewardInteractionIPS",
@@ -47,6 +50,17 @@ KERNELS = {
     "kernel_ips": "KernelizedInverseProbabilityWeighting",
     "kernel_snips": "KernelizedSelfNormalizedInverseProbabilityWeighting",
     "kernel_dr": "KernelizedDoublyRobust",
+}
+MODELS = {
+    "reward_model=logistic": ("logistic", Shape(), 10_000),
+    "reward_model=boosting, 2 actions": ("boosting", Shape(2, 3), 2_000),
+    "reward_model=forest, 2 actions": ("forest", Shape(2, 3), 500),
+}
+EXTRAS = {
+    "estimators": [name for name in ESTIMATORS if not name.startswith(STRUCTURED)] + ["mrdr"],
+    "intervals": "bootstrap",
+    "quantiles": [0.5],
+    "sequence": True,
 }
 SHAPES = {
     "evaluate": (Shape(), 10_000),
@@ -79,9 +93,9 @@ def given(names, rows, _folder):
     from banditlab.logs import read_table
 
     log, roles = Shape(features=1).draw(rows), {}
-    if names[0].startswith(("marginal", "off_cem")):
+    if names[0].startswith(GROUPING):
         roles = {"action_features": log.kinds, "logging_probabilities": log.logging}
-    if names[0].startswith(("balanced", "variance")):
+    if names[0].startswith(POOLING):
         columns = dict.fromkeys(("propensity_0", "propensity_1"), log.propensity)
         roles = {"logger_id": log.logger_id, "other": read_table(pd.DataFrame(columns))}
     keywords = {"estimators": names, "reward_model": log.predictions}
@@ -181,13 +195,26 @@ def study(logs, _folder):
 
 
 def study_command(logs, _folder):
-    return ["study", "rows=[10000]", f"replications={logs}", "n_jobs=1"]
+    world = ["environments.actions=10", "environments.features=5", "rows=[10000]"]
+    policies = ["logger=uniform", "target=softmax", "target.temperature=0.2"]
+    return [
+        "study",
+        *world,
+        *policies,
+        "estimators=[ips,dm,dr]",
+        f"replications={logs}",
+        "n_jobs=1",
+    ]
 
 
 def ranking(problems, _folder):
     import banditlab as bl
 
     return lambda: bl.rank_estimators(problems, replications=5, n_jobs=1)
+
+
+def ranking_command(problems, _folder):
+    return ["study", f"problems={problems}", "replications=5", "n_jobs=1"]
 
 
 def point_estimates(name, peer):
@@ -200,14 +227,18 @@ def estimating(name, rows, keywords, peer=None):
     return Job(name, rows, ours, peers={"obp": peer} if peer else {})
 
 
-def evaluating(name, rows, keywords, shape=Shape(), *, words=None, theirs=None):  # noqa: B008
+def evaluating(name, rows, keywords, shape=USUAL, *, words=None, theirs=None):
     command = None if words is None else partial(evaluate_command, shape, words)
     ours = partial(fitted, "evaluate", shape, keywords)
     return Job(name, rows, ours, command, theirs or {}, shape.write if command else None)
 
 
-def beside_obp(model, shape=Shape()):  # noqa: B008
+def beside_obp(model, shape=USUAL):
     return {"obp": partial(peers.evaluation, shape, model)}
+
+
+def typed(keywords):
+    return [f"{key}={value}".replace("'", "").replace(" ", "") for key, value in keywords.items()]
 
 
 def on_table(name, rows, ours, table, *words):
@@ -247,11 +278,12 @@ JOBS = [
     evaluating("evaluate, 1000 actions, 200 features", 10_000, {}, Shape(1000, 200, certain=True)),
     evaluating("evaluate, 100,000 actions", 20_000, {}, Shape(100_000, 3, certain=True)),
     evaluating("evaluate, 1000 probabilities a row", 2_000, {}, Shape(1000)),
+    evaluating("evaluate, 14 estimators and every extra", 10_000, EXTRAS, words=typed(EXTRAS)),
     Job("evaluate, 10 targets", 20_000, several_targets),
     Job("segments, 40", 20_000, segments),
     *(
-        evaluating(f"reward_model={name}", rows, {"reward_model": name}, theirs=beside_obp(name))
-        for name, rows in {"logistic": 10_000, "boosting": 2_000, "forest": 500}.items()
+        evaluating(name, rows, {"reward_model": model}, shape, theirs=beside_obp(model, shape))
+        for name, (model, shape, rows) in MODELS.items()
     ),
     evaluating("reward_model=action_means", 20_000, {"reward_model": "action_means"}),
     evaluating(
@@ -287,5 +319,5 @@ JOBS = [
     ),
     on_table("continuous", 20_000, partial(continuous, None), price_table),
     Job("study, logs of 10,000 rows", 10, study, study_command, {"obp": peers.study}),
-    Job("rank_estimators, problems", 2, ranking, small=1),
+    Job("rank_estimators, problems", 2, ranking, ranking_command, small=1),
 ]
