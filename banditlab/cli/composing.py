@@ -130,8 +130,6 @@ class Grid:
     def _register(self) -> dict[str, list[str]]:
         """Store the named files under the keys that they fill, so they need no @package line."""
         store, members = ConfigStore.instance(), {}
-        for key in self.command.settings.keys() - self.command.groups.keys():
-            store.repo.pop(key, None)  # an earlier command in this process had it as a group
         defaults: list[Any] = ["_self_"]
         for key, group in self.command.groups.items():
             is_typed = key in self.request.overrides
