@@ -1,8 +1,8 @@
 """Short vectors of floats that live in registers, for kernels.
 
 Bandit matrices are small, and LLVM leaves loops that short unvectorised. These operations let a
-kernel say what it wants. `+`, `-` and `*` work lane by lane, on vectors of one width or on a vector
-and a number. Arrays are C-contiguous float64, offsets are flat, and no bounds are checked.
+kernel say what it wants. `+`, `-`, `*` and `/` work lane by lane, on vectors of one width or on a
+vector and a number. Arrays are C-contiguous float64, offsets are flat, and no bounds are checked.
 A tile is a vector of sixteen, read as four rows of four.
 """
 
@@ -87,9 +87,11 @@ def _define(operation: Any, instruction: str) -> None:
         lower_builtin(operation, *operands)(emit)
 
 
-for _name in ("add", "sub", "mul"):
-    _define(getattr(operator, _name), f"f{_name}")
+_define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @_intrinsic
@@ -213,13 +215,15 @@ def total(typing: Any, value: Any) -> Any:
 
 @_intrinsic
 def larger(typing: Any, first: Any, second: Any) -> Any:
-    """The larger of two numbers or vectors, without a branch; the first if either is NaN."""
+    """The larger, with no branch, or the first if either is NaN. That one may be a number."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _larger(builder, *values)
+        limit = _widened(builder, values[0], second.width) if is_wide else values[0]
+        return _larger(builder, limit, values[1])
 
-    kind = first if isinstance(first, _Lanes) else numba.float64
-    return kind(kind, kind), emit
+    is_wide = isinstance(second, _Lanes)
+    kinds = [kind if isinstance(kind, _Lanes) else numba.float64 for kind in (first, second)]
+    return kinds[1](*kinds), emit
 
 
 @_intrinsic
@@ -233,16 +237,23 @@ def largest(typing: Any, value: Any) -> Any:
     return numba.float64(value), emit
 
 
+def _lane_by_lane(name: str) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [value.type for value in values])
+        full_name = f"llvm.{name}.v{signature.return_type.width}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), values)
+
+    return emit
+
+
 @_intrinsic
 def root(typing: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, name = (
-            ir.FunctionType(values[0].type, [values[0].type]),
-            f"llvm.sqrt.v{value.width}f64",
-        )
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+    return value(value), _lane_by_lane("sqrt")
 
-    return value(value), emit
+
+@_intrinsic
+def with_sign(typing: Any, value: Any, sign: Any) -> Any:
+    return value(value, value), _lane_by_lane("copysign")
 
 
 @_intrinsic

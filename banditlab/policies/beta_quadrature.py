@@ -11,19 +11,21 @@ from numpy.polynomial import legendre
 
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.compiled import cached_kernel, inlined
+from banditlab.core.lanes import larger, load, one_lane, spread, store, total
+from banditlab.core.series import exp
+from banditlab.core.steps import steps
 from banditlab.policies.choice import normalise
-from banditlab.policies.quadrature import LEAST_CHANCE
+from banditlab.policies.quadrature import LEAST_CHANCE, NODES, PLACES, WEIGHTS
 
-NODES = 8
 PANEL = 1.25  # a panel's width, in deviations
-# The scratch array has a row of densities for each node, and then these.
-LOW, HIGH, STEP, LOG_BETA, CDF, CDF_AT_NODE = range(NODES, NODES + 6)
-SCRATCH_ROWS = NODES + 6
+# An action's row of the scratch array has a number for each node, and then these.
+LOW, HIGH, STEP, LOG_BETA, CDF, SCRATCH_COLUMNS = range(NODES, NODES + 6)
 
-_NODES, _WEIGHTS = legendre.leggauss(NODES)
-# Row i integrates, from -1 to node i, the polynomial that passes through values at the nodes.
-_PARTIAL_WEIGHTS = legendre.legvander(_NODES, NODES) @ legendre.legint(
-    np.linalg.inv(legendre.legvander(_NODES, NODES - 1)), lbnd=-1
+# Column i integrates, from -1 to node i, the polynomial that passes through values at the nodes.
+_PARTIAL_WEIGHTS = np.ascontiguousarray(
+    legendre.legval(
+        PLACES, legendre.legint(np.linalg.inv(legendre.legvander(PLACES, NODES - 1)), lbnd=-1)
+    )
 )
 
 
@@ -33,25 +35,25 @@ def beta_chances_of_being_largest(
 ) -> None:
     """Write the chances to `out`, which holds zeros."""
     start = math.inf
-    for action in range(len(out)):
+    for action in steps(0, len(out), 1):
         a, b = successes[action], failures[action]
         mode, deviation = math.log(a / b), math.sqrt(1 / a + 1 / b)
-        scratch[LOW, action] = mode - 5 * deviation - 12 / a  # the tails are exponential
-        scratch[HIGH, action] = mode + 5 * deviation + 12 / b if eligible[action] else -math.inf
-        scratch[STEP, action] = PANEL * min(deviation, 1.0)
-        scratch[LOG_BETA, action] = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-        scratch[CDF, action] = 0.0
-        start = min(start, scratch[LOW, action])
+        scratch[action, LOW] = mode - 5 * deviation - 12 / a  # the tails are exponential
+        scratch[action, HIGH] = mode + 5 * deviation + 12 / b if eligible[action] else -math.inf
+        scratch[action, STEP] = PANEL * min(deviation, 1.0)
+        scratch[action, LOG_BETA] = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+        scratch[action, CDF] = 0.0
+        start = min(start, scratch[action, LOW])
     while True:
         end = math.inf
-        for action in range(len(out)):
-            if scratch[HIGH, action] > start:
-                end = min(end, max(start, scratch[LOW, action]) + scratch[STEP, action])
+        for action in steps(0, len(out), 1):
+            if scratch[action, HIGH] > start:
+                end = min(end, max(start, scratch[action, LOW]) + scratch[action, STEP])
         if not math.isfinite(end):
             break
         _add_panel(start, end, successes, failures, scratch, out)
         start = end
-    for action in range(len(out)):
+    for action in steps(0, len(out), 1):
         out[action] = max(out[action], LEAST_CHANCE) * eligible[action]
     normalise(out)
 
@@ -61,24 +63,24 @@ def _add_panel(
     start: float, end: float, successes: Floats, failures: Floats, scratch: Floats, out: Floats
 ) -> None:
     half = (end - start) / 2
-    for node in range(NODES):
-        y = start + half * (1 + _NODES[node])
-        log_chance = min(y, 0.0) - math.log1p(math.exp(-abs(y)))
-        for action in range(len(out)):
-            scratch[node, action] = 0.0
-            if scratch[LOW, action] < end and scratch[HIGH, action] > start:
-                power = successes[action] * log_chance + failures[action] * (log_chance - y)
-                scratch[node, action] = half * math.exp(power - scratch[LOG_BETA, action])
-    for node in range(NODES):
-        product = _WEIGHTS[node]
-        for action in range(len(out)):
-            cdf = scratch[CDF, action] if scratch[HIGH, action] > start else 1.0
-            for other in range(NODES):
-                cdf += _PARTIAL_WEIGHTS[node, other] * scratch[other, action]
-            scratch[CDF_AT_NODE, action] = max(cdf, 1e-30)
-            product *= scratch[CDF_AT_NODE, action]
-        for action in range(len(out)):
-            out[action] += product * scratch[node, action] / scratch[CDF_AT_NODE, action]
-    for node in range(NODES):
-        for action in range(len(out)):
-            scratch[CDF, action] += _WEIGHTS[node] * scratch[node, action]
+    y = start + half * (1.0 + load(PLACES, 0, NODES))
+    for node in steps(0, NODES, 1):
+        at = one_lane(y, node)
+        scratch[0, node] = min(at, 0.0) - math.log1p(math.exp(-abs(at)))
+    log_chances, weights = load(scratch, 0, NODES), load(WEIGHTS, 0, NODES)
+    products = weights
+    for action in steps(0, len(out), 1):
+        row, densities = scratch[action], spread(0.0, NODES)
+        cdf = spread(row[CDF] if row[HIGH] > start else 1.0, NODES)
+        if row[LOW] < end and row[HIGH] > start:
+            power = successes[action] * log_chances + failures[action] * (log_chances - y)
+            densities = half * exp(power - row[LOG_BETA])
+            store(row, 0, densities)
+            for node in range(NODES):
+                cdf += row[node] * load(_PARTIAL_WEIGHTS, node * NODES, NODES)
+            row[CDF] += total(weights * densities)
+        cdf = larger(1e-30, cdf)
+        store(row, 0, densities / cdf)
+        products = products * cdf
+    for action in steps(0, len(out), 1):
+        out[action] += total(products * load(scratch[action], 0, NODES))

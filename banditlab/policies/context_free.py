@@ -13,7 +13,7 @@ from banditlab.core.linalg import aligned_zeros
 from banditlab.core.settings import Positive, Range
 from banditlab.policies import choice
 from banditlab.policies.base import Learner, Offer, Policy, Problem
-from banditlab.policies.beta_quadrature import SCRATCH_ROWS, beta_chances_of_being_largest
+from banditlab.policies.beta_quadrature import SCRATCH_COLUMNS, beta_chances_of_being_largest
 
 
 class Tally(NamedTuple):
@@ -53,6 +53,7 @@ class UCB1(Policy):
 class Betas(NamedTuple):
     successes: Floats
     failures: Floats
+    draws: Floats
     scratch: Floats
 
     @kernel
@@ -63,7 +64,7 @@ class Betas(NamedTuple):
 
     @kernel
     def draw(self, offer: Offer, rng: Generator) -> int:
-        draws = self.scratch[0]
+        draws = self.draws
         for action in range(len(draws)):
             draws[action] = rng.beta(self.successes[action], self.failures[action])
         return choice.draw_best(draws, offer.eligible, rng)
@@ -85,8 +86,8 @@ class BetaThompson(Policy):
     uses_context = False
 
     def start(self, problem: Problem) -> Learner:
-        ones, scratch = np.ones(problem.actions), aligned_zeros(SCRATCH_ROWS, problem.actions)
-        return Betas(self.successes * ones, self.failures * ones, scratch)
+        ones, scratch = np.ones(problem.actions), aligned_zeros(problem.actions, SCRATCH_COLUMNS)
+        return Betas(self.successes * ones, self.failures * ones, 0 * ones, scratch)
 
 
 class ExponentialWeights(NamedTuple):

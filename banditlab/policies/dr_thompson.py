@@ -12,20 +12,23 @@ from banditlab.core.linalg import aligned_zeros, dot
 from banditlab.core.settings import Positive, Probability
 from banditlab.policies import choice
 from banditlab.policies.base import Learner, Offer, Policy, Problem
-from banditlab.policies.design import design, write_rows
+from banditlab.policies.design import design, group_of, write_rows
 from banditlab.policies.model import learn, predict
-from banditlab.policies.quadrature import chances_of_being_largest
+from banditlab.policies.quadrature import NODES, chances_of_being_largest
 from banditlab.policies.shared_ridge import SharedRidge, shared_ridge
 
 
 class Imputing(NamedTuple):
+    """The four arrays after the imputer have a row for each of its design's groups."""
+
     imputer: SharedRidge  # on the actions taken
     gram: Floats  # X'X over every eligible action of every round; the upper triangle
     moments: Floats  # X'y, where y is the imputed reward
     factor: Floats  # U, where U'U = X'X + penalty * sqrt(rounds) * I
     whitened_moments: Floats  # U'^-1 X'y
     whitened_row: Floats
-    scratch: Floats  # 3 x actions
+    scratch: Floats  # 2 x actions
+    ratios: Floats
     rounds: Floats
     alpha: float
     threshold: float
@@ -38,10 +41,11 @@ class Imputing(NamedTuple):
         for action in range(len(out)):
             deviations[action] = math.nan
             if offer.eligible[action]:
-                _whiten(self.factor, self.imputer.design.rows[action], row)
-                means[action] = dot(row, self.whitened_moments)
+                group = group_of(self.imputer.design, action)
+                _whiten(self.factor[group], self.imputer.design.rows[action], row)
+                means[action] = dot(row, self.whitened_moments[group])
                 deviations[action] = self.alpha * math.sqrt(dot(row, row))
-        chances_of_being_largest(means, deviations, self.scratch[2], out)
+        chances_of_being_largest(means, deviations, self.ratios, out)
         least = self.threshold / (choice.count_eligible(offer.eligible) + 1)
         for action in range(len(out)):
             out[action] *= out[action] > least
@@ -55,15 +59,18 @@ class Imputing(NamedTuple):
                 imputed = self.imputer.means[other]
                 if other == action:
                     imputed += (reward - imputed) / propensity
-                _add_row(self.gram, self.moments, self.imputer.design.rows[other], imputed)
+                row, group = self.imputer.design.rows[other], group_of(self.imputer.design, other)
+                _add_row(self.gram[group], self.moments[group], row, imputed)
         learn(self.imputer, offer, action, reward, 1.0)
         self.rounds[0] += 1
         # The penalty changes every round, which rules out rank-one updates of an inverse.
-        _factorise(self.gram, self.penalty * math.sqrt(self.rounds[0]), self.factor)
-        _whiten(self.factor, self.moments, self.whitened_moments)
+        penalty = self.penalty * math.sqrt(self.rounds[0])
+        for group in range(len(self.gram)):
+            _factorise(self.gram[group], penalty, self.factor[group])
+            _whiten(self.factor[group], self.moments[group], self.whitened_moments[group])
 
 
-# These three skip zeros: actions without features make the matrices block diagonal.
+# These three skip zeros, which indicators and padding make common.
 
 
 @cached_kernel
@@ -123,15 +130,16 @@ class DRThompson(Policy):
 
     def start(self, problem: Problem) -> Learner:
         rows = design(problem, self.intercept, self.interactions)
-        size = rows.rows.shape[1]
+        groups, size = rows.groups, rows.rows.shape[1]
         return Imputing(
             shared_ridge(rows, self.penalty),
-            gram=aligned_zeros(size, size),
-            moments=aligned_zeros(size),
-            factor=math.sqrt(self.penalty) * np.eye(size),
-            whitened_moments=aligned_zeros(size),
+            gram=aligned_zeros(groups, size, size),
+            moments=aligned_zeros(groups, size),
+            factor=np.tile(math.sqrt(self.penalty) * np.eye(size), (groups, 1, 1)),
+            whitened_moments=aligned_zeros(groups, size),
             whitened_row=aligned_zeros(size),
-            scratch=aligned_zeros(3, problem.actions),
+            scratch=aligned_zeros(2, problem.actions),
+            ratios=aligned_zeros(problem.actions, NODES),
             rounds=aligned_zeros(1),
             alpha=self.alpha,
             threshold=self.threshold,

@@ -12,16 +12,15 @@ import numpy as np
 from banditlab.core import linalg
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import cached_kernel, inlined
-from banditlab.core.lanes import LANES, TILE, Lanes, larger, load, spread, store
+from banditlab.core.lanes import LANES, TILE, larger, load, spread, store
 from banditlab.core.linalg import aligned_zeros
+from banditlab.core.series import exp
 from banditlab.core.steps import steps
 from banditlab.policies.choice import top_score
 from banditlab.policies.ridge import check_room
 
 LEAST_NOVELTY = 0.01  # prior variance that the basis must leave unexplained; keeps it well posed
 LEAST_SURPRISE = 0.25  # error plus deviation
-HALVINGS = 8
-_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
 
 
 class Processes(NamedTuple):
@@ -44,18 +43,6 @@ def _span(processes: Processes, action: int) -> int:
     return int(-(-processes.sizes[action] // LANES) * LANES)
 
 
-@inlined
-def _gaussian(squares: Lanes) -> Lanes:
-    """exp(-squares / 2) to 13 digits, down to 1e-22. The library's takes one number at a time."""
-    small = larger(spread(-50.0, TILE), -0.5 * squares) * 2.0**-HALVINGS
-    value = spread(0.0, TILE)
-    for coefficient in _SERIES:
-        value = value * small + coefficient
-    for _ in range(HALVINGS):
-        value = value * value
-    return value
-
-
 @cached_kernel
 def locate(processes: Processes, action: int, x: Floats) -> float:
     """Compare x with an action's basis, and return the mean there."""
@@ -66,7 +53,7 @@ def locate(processes: Processes, action: int, x: Floats) -> float:
         for i in steps(0, len(x), 1):
             gaps = load(points, start * len(x) + i * TILE, TILE) - x[i]
             squares += gaps * gaps
-        store(k, start, _gaussian(squares))
+        store(k, start, exp(-0.5 * squares))
     for point in steps(size, span, 1):
         k[point] = 0.0
     return linalg.dot(k[:span], processes.weights[action])

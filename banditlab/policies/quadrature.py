@@ -9,14 +9,17 @@ import math
 import numpy as np
 
 from banditlab.core.arrays import Floats
-from banditlab.core.compiled import kernel
+from banditlab.core.compiled import inlined, kernel
+from banditlab.core.lanes import load, store, total
+from banditlab.core.series import normal
+from banditlab.core.steps import steps
 
 REACH = 5.5  # deviations from its mean beyond which a draw is taken never to fall
 PANEL = 2.5  # a panel's width, in deviations
 LEAST_CHANCE = 1e-12  # no normal draw is impossible, so no logged propensity may be zero
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+NODES = 8  # in a panel, and each has a lane
+PLACES, WEIGHTS = np.polynomial.legendre.leggauss(NODES)
 _ROOT_TWO = math.sqrt(2)
-_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
 @kernel
@@ -25,10 +28,10 @@ def chances_of_being_largest(
 ) -> None:
     """Add the chances to `out`, which holds zeros. An action whose deviation is NaN gets none.
 
-    `ratios` is scratch, and `deviations` is overwritten.
+    `ratios` is scratch, actions x nodes, and `deviations` is overwritten.
     """
     start = -math.inf
-    for action in range(len(out)):
+    for action in steps(0, len(out), 1):
         if not math.isnan(deviations[action]):
             # A panel must be wide enough to move the grid on, even for a certain reward.
             deviations[action] = max(deviations[action], 1e-9 * abs(means[action]), 1e-100)
@@ -36,7 +39,7 @@ def chances_of_being_largest(
             out[action] = LEAST_CHANCE
     while True:
         left, last, narrowest = 0, 0, math.inf
-        for action in range(len(out)):
+        for action in steps(0, len(out), 1):
             if means[action] + REACH * deviations[action] > start:
                 left, last = left + 1, action
                 narrowest = min(narrowest, deviations[action])
@@ -44,30 +47,28 @@ def chances_of_being_largest(
                 deviations[action] = math.nan
         if left < 2 or not math.isfinite(start):
             break
-        half = PANEL * narrowest / 2
-        for node in range(len(_NODES)):
-            y = start + half * (1 + _NODES[node])
-            _add_node(y, half * _WEIGHTS[node], means, deviations, ratios, out)
-        start += 2 * half
+        _add_panel(start, PANEL * narrowest / 2, means, deviations, ratios, out)
+        start += PANEL * narrowest
     if left:
         out[last] += 0.5 * math.erfc((start - means[last]) / deviations[last] / _ROOT_TWO)
-    total = 0.0
-    for action in range(len(out)):
-        total += out[action]
-    for action in range(len(out)):
-        out[action] /= total if total > 0.5 else math.nan
+    mass = 0.0
+    for action in steps(0, len(out), 1):
+        mass += out[action]
+    for action in steps(0, len(out), 1):
+        out[action] /= mass if mass > 0.5 else math.nan
 
 
-@kernel
-def _add_node(
-    y: float, weight: float, means: Floats, deviations: Floats, ratios: Floats, out: Floats
+@inlined
+def _add_panel(
+    start: float, half: float, means: Floats, deviations: Floats, ratios: Floats, out: Floats
 ) -> None:
-    for action in range(len(out)):
-        ratios[action] = 0.0
+    offsets, weights = half * (1.0 + load(PLACES, 0, NODES)), half * load(WEIGHTS, 0, NODES)
+    for action in steps(0, len(out), 1):
         if not math.isnan(deviations[action]):
-            z = (y - means[action]) / deviations[action]
-            cdf = 0.5 * math.erfc(-z / _ROOT_TWO)
-            ratios[action] = math.exp(-0.5 * z * z) / (_ROOT_TWO_PI * deviations[action] * cdf)
-            weight *= cdf
-    for action in range(len(out)):
-        out[action] += weight * ratios[action]
+            scale = 1 / deviations[action]
+            density, cdf = normal((start - means[action] + offsets) * scale)
+            store(ratios, action * NODES, scale * density / cdf)
+            weights = weights * cdf
+    for action in steps(0, len(out), 1):
+        if not math.isnan(deviations[action]):
+            out[action] += total(weights * load(ratios, action * NODES, NODES))

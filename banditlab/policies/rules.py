@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import inlined, kernel
-from banditlab.core.lanes import LANES, count_bits, larger, load, spread, store
+from banditlab.core.lanes import LANES, count_bits, larger, load, store
 from banditlab.core.linalg import aligned_zeros
 from banditlab.core.normals import fill_normal
 from banditlab.core.steps import steps
@@ -22,7 +22,7 @@ from banditlab.policies.model import (
     predict_with_bounds,
     width,
 )
-from banditlab.policies.quadrature import REACH, chances_of_being_largest
+from banditlab.policies.quadrature import NODES, REACH, chances_of_being_largest
 
 
 @inlined
@@ -98,12 +98,12 @@ def _score(rule: "UpperBound | Sampling", offer: Offer) -> int:
 
     Return the best, or NO_DRAW if there is a tie.
     """
-    model, alpha, bonuses, guesses, scores = rule
+    model, alpha, bonuses, guesses, scores = rule[:5]
     predict_with_bounds(model, offer)
     for start in steps(0, len(scores), LANES):
         means = load(model.means, start, LANES)
         reach = alpha * load(bonuses, start, LANES) * load(model.bounds, start, LANES)
-        store(scores, start, means + larger(spread(0.0, LANES), reach))
+        store(scores, start, means + larger(0.0, reach))
         store(guesses, start, means + 0.5 * reach)
     # The most promising action goes first: its score then rules out most of the rest.
     first, _ = choice.leader(guesses, offer.eligible)
@@ -164,6 +164,7 @@ class Sampling(NamedTuple):
     bonuses: Floats  # standard normal
     guesses: Floats
     scores: Floats
+    ratios: Floats
 
     @kernel
     def probabilities(self, offer: Offer, out: Floats) -> None:
@@ -176,7 +177,7 @@ class Sampling(NamedTuple):
             if offer.eligible[action]:
                 in_reach = model.means[action] + reach * model.bounds[action] >= start
                 deviations[action] = self.alpha * width(model, offer, action) if in_reach else 0
-        chances_of_being_largest(model.means, deviations, self.scores, out)
+        chances_of_being_largest(model.means, deviations, self.ratios, out)
 
     @kernel
     def draw(self, offer: Offer, rng: Generator) -> int:
@@ -195,4 +196,5 @@ def upper_bound(model: UncertainModel, alpha: float) -> UpperBound:
 
 
 def sampling(model: UncertainModel, alpha: float) -> Sampling:
-    return Sampling(model, alpha, *aligned_zeros(3, len(model.means)))
+    bonuses, guesses, scores = aligned_zeros(3, len(model.means))
+    return Sampling(model, alpha, bonuses, guesses, scores, aligned_zeros(len(scores), NODES))

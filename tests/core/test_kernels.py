@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from banditlab.core import linalg
+from banditlab.core import lanes, linalg, series
 from banditlab.core.compiled import kernel
 from banditlab.core.normals import TAIL_START, normals
 from banditlab.core.steps import steps
@@ -60,6 +60,25 @@ def test_panels_match_numpy(actions, size):
     assert each[:actions] == pytest.approx(2 * vectors @ x)
     assert singly[:actions] == pytest.approx(2 * vectors @ x)
     assert np.isnan(each[actions:]).all()
+
+
+@kernel
+def tabulate(x, exps, densities, cdfs):
+    for at in steps(0, len(x), 8):
+        lanes.store(exps, at, series.exp(10.0 * lanes.load(x, at, 8) - 27.5))
+        density, cdf = series.normal(lanes.load(x, at, 8))
+        lanes.store(densities, at, density)
+        lanes.store(cdfs, at, cdf)
+
+
+def test_series_match_the_library():
+    x, (exps, densities, cdfs) = np.linspace(-5.5, 10, 4000), np.zeros((3, 4000))
+    tabulate(x, exps, densities, cdfs)
+    within = abs(10 * x - 27.5) <= 50
+    assert exps[within] == pytest.approx(np.exp(10 * x - 27.5)[within], rel=1e-12, abs=0)
+    assert exps[x < -2.25] == pytest.approx(np.exp(-50), rel=1e-12, abs=0)
+    assert densities == pytest.approx(stats.norm.pdf(x), rel=1e-7, abs=0)
+    assert cdfs == pytest.approx(stats.norm.cdf(x), rel=1e-7, abs=0)
 
 
 @kernel

@@ -11,7 +11,7 @@ import banditlab as bl
 from banditlab import policies
 from banditlab.core.parallel import stream
 from banditlab.policies import Offer, Problem
-from banditlab.policies.beta_quadrature import SCRATCH_ROWS, beta_chances_of_being_largest
+from banditlab.policies.beta_quadrature import SCRATCH_COLUMNS, beta_chances_of_being_largest
 from banditlab.simulation.player import Player
 from banditlab.simulation.rounds import draw_rounds, problem_of
 
@@ -137,7 +137,7 @@ def test_a_scikit_learn_model_decides_from_its_last_fit():
 )
 def test_beta_quadrature_matches_adaptive_integration(successes, failures):
     a, b = np.array([successes, failures], float)
-    chances, scratch = np.zeros(len(a)), np.zeros((SCRATCH_ROWS, len(a)))
+    chances, scratch = np.zeros(len(a)), np.zeros((len(a), SCRATCH_COLUMNS))
     beta_chances_of_being_largest(a, b, np.ones(len(a), bool), scratch, chances)
     assert chances == pytest.approx(twins.beta_chances(a, b), rel=1e-3, abs=1e-6)
     assert chances.min() > 0

@@ -4,7 +4,7 @@ import pytest
 import banditlab as bl
 import twins
 from banditlab.policies import Offer, Problem
-from banditlab.policies.quadrature import chances_of_being_largest
+from banditlab.policies.quadrature import NODES, chances_of_being_largest
 from banditlab.simulation.loops import Decisions
 from banditlab.simulation.player import Player
 from banditlab.simulation.rounds import make_offers
@@ -66,7 +66,7 @@ def test_quadrature_matches_adaptive_integration(seed):
     rng = np.random.default_rng(seed)
     means, deviations = rng.normal(size=6), 10 ** rng.uniform(-1.5, 0.5, size=6)
     chances = np.zeros(6)
-    chances_of_being_largest(means, deviations.copy(), np.empty(6), chances)
+    chances_of_being_largest(means, deviations.copy(), np.empty((6, NODES)), chances)
     expected = [twins.chance_of_being_largest(means, deviations, action) for action in range(6)]
     assert chances == pytest.approx(expected, rel=5e-4, abs=1e-7)
     assert chances.min() > 0

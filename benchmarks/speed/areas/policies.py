@@ -71,6 +71,13 @@ def own_policy(compiled, rounds, _folder):
     return simulation(OwnEXP3(compiled), made("environments", "logistic"), rounds)
 
 
+def logged(name, actions, rounds, _folder):
+    import banditlab as bl
+
+    policy, world = made("policies", name), made("environments", "logistic", actions=actions)
+    return lambda: bl.draw_log(world, policy, rounds=rounds)
+
+
 def write_log(rows, folder):
     import banditlab as bl
 
@@ -96,6 +103,10 @@ JOBS = [
         for name in ("linucb", "thompson", "epsilon_greedy")
         for shape in SHAPES
     ),
+    job("dr_thompson", 1000, 3, rounds=200),
+    Job("thompson, with a log", ROUNDS, partial(logged, "thompson", 10)),
+    Job("thompson, with a log of 1000 actions", 200, partial(logged, "thompson", 1000)),
+    Job("beta_thompson, with a log", ROUNDS, partial(logged, "beta_thompson", 10)),
     job("linucb", batch=100, delay=1000),
     Job("a user's exp3, with Numba", ROUNDS, partial(own_policy, True)),
     Job("a user's exp3, in NumPy", ROUNDS, partial(own_policy, False)),
