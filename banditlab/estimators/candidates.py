@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +115,7 @@ def state(target: Any, log: Log, *, strip_decimals: bool) -> Stated:
     """Read any target but a `Policy`. Probabilities are checked as they are weighed."""
     stated, place = _read(target, log)
     if stated.values.ndim == 2:
-        stated = replace(stated, check=partial(_check_probabilities, stated, place))
+        stated = replace(stated, check=cache(partial(_check_probabilities, stated, place)))
     else:
         place.refuse(lambda rows: stated.values[rows] < 0, "The target's action is blank")
     return _reconcile(stated, log, strip_decimals)

@@ -14,6 +14,7 @@ from banditlab.core.compiled import cached_kernel
 from banditlab.core.lanes import larger
 
 SUM_TOLERANCE = 0.005  # ten probabilities, rounded to three places for a file
+FEW_TABLE_ROWS = 8  # multiplying by all of them is then quicker than gathering
 Entries = tuple[Ints, Ints, Floats]
 
 
@@ -174,6 +175,8 @@ class Dense(Chances):
     def select(self, table: Floats, which: Ints) -> Floats:
         if len(self.matrix) == 1:
             return np.asarray((table @ self.matrix[0]).take(which))
+        if len(table) <= FEW_TABLE_ROWS:
+            return np.asarray(pick(self.matrix @ table.T, np.arange(self.rows), which))
         return self.expect(table.take(which, axis=0))
 
     def on_groups(self, groups: Ints, wanted: Ints) -> Floats:

@@ -10,7 +10,7 @@ from ..decisions import LEVELS, Shape, prices, slots, write_csv
 from ..jobs import Job
 
 VW = "estimators.bandits (vw-estimators)"
-USUAL = Shape()
+USUAL, SMALL = Shape(), Shape(2, 3)
 BANDWIDTH = 0.5
 WEIGHTS = {"lambdas": [1.0, 10.0, 100.0, 1000.0]}
 SHARES = {"lambdas": [0.001, 0.01, 0.1, 0.5]}
@@ -53,8 +53,8 @@ KERNELS = {
 }
 MODELS = {
     "reward_model=logistic": ("logistic", Shape(), 10_000),
-    "reward_model=boosting, 2 actions": ("boosting", Shape(2, 3), 2_000),
-    "reward_model=forest, 2 actions": ("forest", Shape(2, 3), 500),
+    "reward_model=boosting, 2 actions": ("boosting", SMALL, 2_000),
+    "reward_model=forest, 2 actions": ("forest", SMALL, 500),
 }
 EXTRAS = {
     "estimators": [name for name in ESTIMATORS if not name.startswith(STRUCTURED)] + ["mrdr"],
@@ -64,7 +64,6 @@ EXTRAS = {
 }
 SHAPES = {
     "evaluate": (Shape(), 10_000),
-    "evaluate, 2 actions, 3 features": (Shape(2, 3), 20_000),
     "evaluate, 200 features": (Shape(10, 200, certain=True), 5_000),
     "evaluate, 1000 actions": (Shape(1000, 10, certain=True), 10_000),
     "evaluate, text context and user ids": (Shape(texts=True, certain=True), 20_000),
@@ -274,6 +273,9 @@ JOBS = [
     *(
         evaluating(name, rows, {}, shape, words=[], theirs=beside_obp("ridge", shape))
         for name, (shape, rows) in SHAPES.items()
+    ),
+    evaluating(
+        "evaluate, 2 actions, 3 features", 20_000, {}, SMALL, theirs=beside_obp("ridge", SMALL)
     ),
     evaluating("evaluate, 1000 actions, 200 features", 10_000, {}, Shape(1000, 200, certain=True)),
     evaluating("evaluate, 100,000 actions", 20_000, {}, Shape(100_000, 3, certain=True)),
