@@ -176,7 +176,7 @@ def format_jobs():
     yield job("vw_adf", 20_000, files.vw_adf, USUAL, vw("--cb_adf"))
     many = Shape(features=3, actions=1000)
     yield job("vw_adf, 1000 actions", 200, files.vw_adf, many, vw("--cb_adf"), command=False)
-    on_dsjson = vw("--cb_adf --dsjson") | {"estimators (vw-estimators)": vw_estimators}
+    on_dsjson = vw("--cb_adf --dsjson") | {"estimators.utils (vw-estimators)": vw_estimators}
     yield job("dsjson", 10_000, files.dsjson, USUAL, on_dsjson)
     yield job("yahoo_r6", 10_000, files.yahoo_r6, Shape(features=5, actions=20), {})
     yield job("recorder", 20_000, files.recorder, USUAL, {PANDAS: pandas_recorder})
