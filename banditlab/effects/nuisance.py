@@ -19,7 +19,7 @@ from banditlab.estimators.reward_models import seeded_copy
 
 MODELS = ("flexible", "linear")
 MOST_FOLDS = 100
-MOST_AVERAGED_ROWS = 30_000
+MOST_AVERAGED = 60_000  # rows x actions
 
 
 def check_model(key: str, model: Any) -> None:
@@ -151,7 +151,8 @@ class EarlyFitter(CrossFitter):
         super().__init__(sample, replace(options, folds=5))
 
     def _split(self, fold: int, count: int) -> tuple[Bools, Bools]:
-        own, is_long = self.folds == fold, len(self.folds) > MOST_AVERAGED_ROWS
+        own, predictions = self.folds == fold, len(self.folds) * max(len(self.sample.arms), 2)
+        is_long = predictions > MOST_AVERAGED
         return own, self.folds == (fold + 1) % count if is_long else ~own
 
 

@@ -10,6 +10,7 @@ from banditlab.core.arrays import Floats, chunks
 from banditlab.effects.linear_models import Predictor, newton, working
 
 MOST_SEARCH_ROWS = 10_000
+FEWEST_OF_A_CLASS = 1_000
 MOST_CURVED_COLUMNS = 20
 MOST_TERMS = 40  # added in one search
 KNOTS = np.array([0.015, 0.06, 0.15, 0.25, 0.375, 0.5, 0.625, 0.75, 0.85, 0.94, 0.985])
@@ -29,9 +30,15 @@ def fit_terms(
 ) -> tuple[Predictor, Floats]:
     """The model, and its scores for these rows."""
     some, answers = inputs[:MOST_SEARCH_ROWS], target[:MOST_SEARCH_ROWS]
-    if logistic and len(some) < len(inputs) and min(answers.mean(), 1 - answers.mean()) < 0.1:
+    if (
+        logistic
+        and len(some) > 2 * FEWEST_OF_A_CLASS
+        and min(answers.mean(), 1 - answers.mean()) < 0.1
+    ):
         # The rare class holds the information, and sampling by class changes only the intercept.
-        picked = [np.flatnonzero(target == label)[: MOST_SEARCH_ROWS // 2] for label in (0, 1)]
+        classes = [np.flatnonzero(target == label) for label in (0, 1)]
+        size = np.clip(5 * min(map(len, classes)), FEWEST_OF_A_CLASS, MOST_SEARCH_ROWS // 2)
+        picked = [rows[:size] for rows in classes]
         some, answers = inputs[np.concatenate(picked)], target[np.concatenate(picked)]
     limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
     lines: list[Term] = [(Factor("line", column),) for column in range(inputs.shape[1])]
@@ -51,7 +58,8 @@ def fit_terms(
         hinges = [t for t in candidates if t[0].shape == "hinge" and t[0].column in bent]
         terms = terms + [term for term in hinges if term not in terms][: max(most, 0)]
     design = _evaluate(terms, inputs, limits)
-    weights = _solve(design, target, logistic, repeats, fitted)
+    is_by_class = len(some) < min(len(inputs), MOST_SEARCH_ROWS)  # then its intercept is off
+    weights = _solve(design, target, logistic, repeats, None if is_by_class else fitted)
     return lambda new: _evaluate(terms, new, limits) @ weights, design @ weights
 
 

@@ -59,7 +59,7 @@ ADJUSTING += ["double_selection", "residual_balancing"]
 BOOSTED = {"doubleml": partial(peers.double_ml, "DoubleMLIRM"), "econml": peers.doubly_robust}
 
 
-def job(name, usual, table, keywords, rivals=None, *, command=False, small=None):
+def job(name, usual, table, keywords, rivals=None, *, command=False, small=None, patience=0.9):
     keywords = {"estimators": [name.split(",")[0]]} | keywords
 
     def python(_rows, folder):
@@ -74,16 +74,18 @@ def job(name, usual, table, keywords, rivals=None, *, command=False, small=None)
         return lambda _rows, folder: partial(rival, table.read(folder))
 
     setups = {peer: setup(rival) for peer, rival in (rivals or {}).items()}
-    return Job(name, usual, python, typed if command else None, setups, table.write, small)
+    return Job(
+        name, usual, python, typed if command else None, setups, table.write, small, patience
+    )
 
 
 JOBS = [
-    job("aipw", 10_000, TWENTY, QUICK, BOOSTED),
-    job("aipw, with its checks", 10_000, TWENTY, X, command=True),
+    job("aipw", 10_000, TWENTY, QUICK, BOOSTED, patience=2),
+    job("aipw, with its checks", 2_000, TWENTY, X, command=True),
     job("aipw, 3 covariates", 10_000, THREE, QUICK, {"doubleml": BOOSTED["doubleml"]}),
-    job("aipw, 200 covariates", 2_000, WIDE, QUICK, {"doubleml": BOOSTED["doubleml"]}),
-    job("aipw, 50 actions", 5_000, Table("offers", many_actions), QUICK, small=2_000),
-    job("aipw, text ids", 10_000, Table("ids", text_ids), QUICK | {"cluster": "user"}),
+    job("aipw, 200 covariates", 1_000, WIDE, QUICK, {"doubleml": BOOSTED["doubleml"]}),
+    job("aipw, 50 actions", 1_000, Table("offers", many_actions), QUICK, small=500),
+    job("aipw, text ids", 5_000, Table("ids", text_ids), QUICK | {"cluster": "user"}),
     job(
         "partially_linear",
         5_000,

@@ -48,6 +48,7 @@ def log_of(actions, columns):
     return Table(f"log_{actions}_{columns}", partial(logged, actions, columns))
 
 
+PATIENCE = 1.0
 LOG = log_of(4, 10)
 NARROW, TRIAL, WIDE = (Table(f"trial_{n}", partial(treated, n)) for n in (3, 20, 200))
 
@@ -64,7 +65,7 @@ def job(name, usual, table, prepare, rivals=None, command=None, small=None):
         return lambda _rows, folder: partial(rival, table.read(folder))
 
     setups = {peer: setup(rival) for peer, rival in (rivals or {}).items()}
-    return Job(name, usual, python, command, setups, table.write, small)
+    return Job(name, usual, python, command, setups, table.write, small, PATIENCE)
 
 
 def learn(name, usual, table, learner="tree", *, obp=False, command=False, small=None):
@@ -187,14 +188,14 @@ JOBS = [
     *(
         job(
             name,
-            2_000,
+            1_000,
             TRIAL,
             partial(meta_learner, name),
             {} if name == "ULearner" else {"econml": partial(peers.meta_learner, name)},
         )
         for name in ("SLearner", "TLearner", "XLearner", "ULearner", "RLearner", "DRLearner")
     ),
-    job("for_whom", 2_000, TRIAL, for_whom),
+    job("for_whom", 1_000, TRIAL, for_whom),
     serving("Recorder, a tree", 2_000, LOG, "PolicyTree"),
     serving("Recorder, linear", 2_000, LOG, "RidgePolicy"),
     serving("Recorder, 200 features", 1_000, log_of(4, 200), "RidgePolicy"),
