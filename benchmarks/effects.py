@@ -100,6 +100,24 @@ def ridges(rows, seed):
     return with_truth(x, expit(0.7 * shape - 0.5), 1.5 * shape, 1.0, rng)
 
 
+def rules(rows, seed):
+    """Nested thresholds, as a business rule makes them."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(10, rows))
+    shape = np.where(
+        x[0] > 0.3, (x[1] > 0) * (1 + (x[2] < -0.4)), (x[3] > 0.5) * 1.5 - (x[4] > x[5])
+    )
+    return with_truth(x, expit(0.8 * shape - 0.3), 1.5 * shape, 1.0, rng)
+
+
+def incomes(rows, seed):
+    """Ratios of skewed, correlated amounts."""
+    rng = np.random.default_rng(seed)
+    x = np.exp(0.5 * rng.normal(size=(8, rows)) + 0.4 * rng.normal(size=rows))
+    shape = np.log(x[0] + x[1] * x[2]) - 2 * x[3] / (x[3] + x[4]) + np.minimum(x[5], x[6])
+    return with_truth(x, 0.05 + 0.9 * expit(shape - 0.8), 2 * shape, 1.0, rng)
+
+
 FIRST_SEED = 1_000  # lower ones were used to choose the methods
 MARKETS = {"cluster": "market"}
 ADJUSTING = ["regression", "matching", "stratification", "weighting", "partially_linear"]
@@ -113,8 +131,10 @@ CASES = {
     "Kang-Schafer, 1,500 rows": (partial(kang_schafer, 1500), X),
     "revenue, 2,000 rows": (partial(revenue, 2000), X),
     "untuned: Friedman, 1,000 rows": (partial(friedman, 1000), X),
-    "untuned: three-way, 2,000 rows": (partial(three_way, 2000), X),
-    "untuned: ridges, 2,000 rows": (partial(ridges, 2000), X),
+    "three-way, 2,000 rows": (partial(three_way, 2000), X),
+    "ridges, 2,000 rows": (partial(ridges, 2000), X),
+    "untuned: rules, 3,000 rows": (partial(rules, 3000), X),
+    "untuned: incomes, 1,500 rows": (partial(incomes, 1500), X),
     "clicks, 2,000 rows": (partial(made.recommenders, 2000), CLICKS),
     "other estimators, linear, 500 rows": (
         partial(made.confounded, 500, nonlinear=False),

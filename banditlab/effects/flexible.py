@@ -1,7 +1,8 @@
 """The default model of an outcome or a treatment.
 
 It is a linear or logistic regression, plus whichever curves, steps and products of the covariates
-the data clearly call for, plus surfaces over pairs of them, plus gradient boosting on what is left.
+the data clearly call for, plus (for amounts) a smooth function of them all, plus surfaces over
+pairs, plus gradient boosting on what is left.
 Boosting alone shrinks smooth trends, and what it leaves of them biases an effect.
 """
 
@@ -16,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.regression import ridge
 from banditlab.effects.linear_models import Predictor, chance_of, rows_of, working
+from banditlab.effects.smoothing import fit_smooth
 from banditlab.effects.surfaces import banded, fit_surfaces, patterned_columns, quantile_edges
 from banditlab.effects.terms import MOST_SEARCH_ROWS, fit_terms
 
@@ -67,6 +69,9 @@ def fit_flexible(
         if inputs.shape[1] > MOST_SHAPED_COLUMNS:
             left = target - (chance_of(score) if logistic else score)
             shaped = patterned_columns(inputs, target, left, MOST_SHAPED_COLUMNS)
+        if not logistic and (smooth := fit_smooth(inputs[:, shaped], target - score)):
+            stages.append((smooth, shaped))
+            score += smooth(inputs[:, shaped])
         add(fit_surfaces, shaped, 2.0 if logistic else 0.03)
         kept = affordable(MOST_BOOSTING_CELLS, min(inputs.shape[1], MOST_SHAPED_COLUMNS))
         inputs, target, score = inputs[:kept], target[:kept], score[:kept]

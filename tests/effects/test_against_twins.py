@@ -14,6 +14,7 @@ from banditlab.effects.flexible import fit_flexible
 from banditlab.effects.least_squares import LeastSquares
 from banditlab.effects.matching import nearest, paired_off
 from banditlab.effects.selection import balancing_weights, plug_in_lasso
+from banditlab.effects.smoothing import fit_smooth
 
 PLAIN = {"covariates": "x*", "refute": False, "trim": 0, "treatment_model": "linear"}
 PLAIN["outcome_model"] = "linear"
@@ -117,6 +118,15 @@ def test_a_wide_table_keeps_the_pair_of_columns_that_has_a_pattern():
     shape = np.sin(2 * x[:, 41]) * np.sign(x[:, 7])
     model = fit_flexible(x, shape + rng.normal(0, 0.3, 3000), np.arange(2500), rng, 3000)
     assert np.mean((model(x[2500:]) - shape[2500:]) ** 2) < 0.3 * shape.var()
+
+
+def test_bumps_learn_a_bend_across_columns_and_leave_noise_alone():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2000, 6)), rng.normal(size=1500)
+    shape = np.cos(x[:, :3].sum(axis=1))
+    model = fit_smooth(x[:1500], shape[:1500] + noise)
+    assert np.mean((model(x[1500:]) - shape[1500:]) ** 2) < 0.25 * shape.var()
+    assert fit_smooth(x[:1500], noise) is None
 
 
 def test_the_lasso_finds_a_few_columns_among_more_than_there_are_rows():
