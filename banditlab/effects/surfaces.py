@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
-from banditlab.core.arrays import Floats, Ints
+from banditlab.core.arrays import Floats, Ints, chunks
 
 GRID = 10  # knots along each side
 MOST_PAIRS = 4
@@ -112,8 +112,14 @@ def fit_surfaces(
         entries = np.ravel(shares, "F"), np.ravel(places, "F"), starts
         return csr_array(entries, shape=(len(new), len(pairs) * GRID**2))
 
-    design = basis(inputs)
-    gram = (design.T @ (design * weight[:, None])).toarray()
+    size = len(pairs) * GRID**2
+    gram, totals = np.zeros((size, size)), np.zeros(size)
+    for rows in chunks(len(inputs), 256):  # a sparse product is slow once it outgrows the cache
+        design = basis(inputs[rows])
+        weighted = design.copy()
+        weighted.data *= np.repeat(weight[rows], 4 * len(pairs))
+        gram += (design.T @ weighted).toarray()
+        totals += pull[rows] @ design
     penalties = np.repeat(np.where(list(pairs.values()), penalty, DOUBTFUL_PENALTY), GRID**2)
-    heights = np.linalg.solve(gram + np.diag(penalties), design.T @ pull)
+    heights = np.linalg.solve(gram + np.diag(penalties), totals)
     return lambda new: np.asarray(basis(new) @ heights)
