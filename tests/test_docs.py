@@ -1,6 +1,7 @@
 """Every `python` and `sh` block of each page runs, in order, in an empty folder."""
 
 import re
+import runpy
 import subprocess
 import sys
 import types
@@ -48,3 +49,10 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_reference_is_that_of_the_code():
+    script = runpy.run_path(str(ROOT / "docs/reference.py"))
+    values = [value for *_, values in script["sections"]() for value in values]
+    assert [value.__name__ for value in values if not script["meaning"](value)] == []
+    assert script["PAGE"].read_text("utf-8") == script["text"](), "Run python docs/reference.py"
