@@ -20,6 +20,7 @@ from banditlab.logs.rows import take_rows
 
 GROUPS = 4
 FEWEST_UNITS = 40  # rows, or clusters, on each side of the split
+FEWEST_APART = 100  # rows of each arm; with fewer, one model of the outcome serves both
 VALIDATION_FOLDS = 3
 CONSTANT = "constant"
 Predict = Callable[[Any], Floats]
@@ -87,7 +88,8 @@ def for_whom(
 
     # Each half gets its scores from its own rows, so the held-out half owes the other nothing.
     is_held, scores = base.deal(clusters, 2, seed) == 1, np.empty(rows)
-    scorer = DRLearner(Ridge(), RegressionForest(48, seed=seed), RegressionForest(48, seed=seed))
+    forest, is_scarce = RegressionForest(48, seed=seed), min(w.sum(), rows - w.sum()) < FEWEST_APART
+    scorer = DRLearner(Ridge(), forest, forest, pooled=bool(is_scarce))
     for half in (is_held, ~is_held):
         scores[half] = fitted(scorer, np.flatnonzero(half)).scores_
     if learners is None:

@@ -121,3 +121,10 @@ def test_a_constant_effect_is_not_said_to_vary():
     found = bl.learning.for_whom(x, y, treatment=w, groups=np.where(x[:, 2] > 0.5, "in", "out"))
     assert not found.varies and list(found.groups.index) == ["in", "out"]
     assert abs(found.average.value - 1) < 3 * found.average.std_error
+
+
+def test_for_whom_takes_as_few_rows_as_it_says():
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(80, 2)), np.arange(80) % 2
+    found = bl.learning.for_whom(x, 5 * w + rng.normal(size=80), treatment=w, propensity=0.5)
+    assert abs(found.average.value - 5) < 3.3 * found.average.std_error < 2
