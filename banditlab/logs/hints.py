@@ -33,7 +33,7 @@ def repeating_users(table: Columns, names: Iterable[str]) -> Iterator[str]:
     for name in names:
         if USER_ID.fullmatch(header_key(name)):
             sample = table.source.sample(name, SAMPLE_ROWS)
-            users, rows = len(sample.categories), int((sample.codes >= 0).sum())
+            users, rows = len(sample.unique()), len(sample)
             if 1 < users < rows:
                 scope = "the first " if table.source.rows > SAMPLE_ROWS else ""
                 yield (

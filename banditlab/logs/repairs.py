@@ -90,7 +90,7 @@ class Repairs:
         return propensity
 
     def _has_percent_signs(self, name: str) -> bool:
-        return any("%" in cell for cell in self.table.source.sample(name, 1000).categories)
+        return any("%" in cell for cell in self.table.source.sample(name, 1000).to_pylist())
 
     def kept_rows(self) -> Ints | None:
         """The rows that remain, or None if all do."""

@@ -78,14 +78,14 @@ class Source(ABC):
             row -= len(piece)
         raise IndexError(row)
 
-    def sample(self, name: str, rows: int) -> pd.Categorical:
-        """The first cells as text."""
+    def sample(self, name: str, rows: int) -> Cells:
+        """The filled cells of the first rows, as text."""
         pieces, count = [], 0
         for piece in self.texts(name):
             pieces.append(piece[: rows - count])
             if (count := count + len(pieces[-1])) == rows:
                 break
-        return _named(*ids.coded(pieces, count))
+        return pa.chunked_array(pieces, TEXT).drop_null()
 
     def repeats(self, name: str) -> Ints:
         """The rows whose cell is not blank and has occurred before, in order."""
