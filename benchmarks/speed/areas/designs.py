@@ -1,4 +1,4 @@
-"""Every estimator of `effect`. A command costs seconds to start, so one runs a design's estimators.
+"""Every estimator of `effect`.
 
 Where there is a peer, the refits that check an estimator are left out, as no peer makes them.
 """
@@ -54,12 +54,10 @@ SHOPPERS = Table("shoppers", lambda rows: made().shoppers(rows // 4))
 QUICK = X | {"refute": False}
 LINEAR = QUICK | {"outcome_model": "linear", "treatment_model": "linear"}
 BEFORE = TEST | {"covariates": "spend_before", "refute": False}
-ADJUSTING = ["regression", "matching", "stratification", "weighting", "partially_linear"]
-ADJUSTING += ["double_selection", "residual_balancing"]
 BOOSTED = {"doubleml": partial(peers.double_ml, "DoubleMLIRM"), "econml": peers.doubly_robust}
 
 
-def job(name, usual, table, keywords, rivals=None, *, command=False, small=None, patience=0.9):
+def job(name, usual, table, keywords, rivals=None, *, small=None, patience=0.9):
     keywords = {"estimators": [name.split(",")[0]]} | keywords
 
     def python(_rows, folder):
@@ -74,14 +72,13 @@ def job(name, usual, table, keywords, rivals=None, *, command=False, small=None,
         return lambda _rows, folder: partial(rival, table.read(folder))
 
     setups = {peer: setup(rival) for peer, rival in (rivals or {}).items()}
-    return Job(
-        name, usual, python, typed if command else None, setups, table.write, small, patience
-    )
+    command = None if "," in name else typed  # each estimator once, as a command is slow to start
+    return Job(name, usual, python, command, setups, table.write, small, patience)
 
 
 JOBS = [
     job("aipw", 10_000, TWENTY, QUICK, BOOSTED, patience=2),
-    job("aipw, with its checks", 2_000, TWENTY, X, command=True),
+    job("aipw, with its checks", 2_000, TWENTY, X),
     job("aipw, 3 covariates", 10_000, THREE, QUICK, {"doubleml": BOOSTED["doubleml"]}),
     job("aipw, 200 covariates", 1_000, WIDE, QUICK, {"doubleml": BOOSTED["doubleml"]}),
     job("aipw, 50 actions", 1_000, Table("offers", many_actions), QUICK, small=500),
@@ -101,9 +98,8 @@ JOBS = [
     job("weighting", 20_000, FIVE, LINEAR | {"folds": 1}, {"statsmodels": peers.weighting}),
     job("double_selection", 2_000, WIDE, LINEAR),
     job("residual_balancing", 5_000, TWENTY, LINEAR),
-    job("effect, 7 ways to adjust", 2_000, FIVE, LINEAR | {"estimators": ADJUSTING}, command=True),
     job("cuped", 100_000, USERS, BEFORE, {"statsmodels": peers.cuped}),
-    job("ml_adjusted", 10_000, USERS, BEFORE, command=True),
+    job("ml_adjusted", 10_000, USERS, BEFORE),
     job(
         "two_stage",
         100_000,
@@ -115,13 +111,12 @@ JOBS = [
                 peers.fixest, "seconds ~ 1 | position ~ test_1 + test_2 + test_3", "HC1"
             ),
         },
-        command=True,
     ),
     job("late", 5_000, Table("offered", offered), IV | X, {"doubleml": peers.late}),
     job("lasso_iv", 100_000, POSITIONS, IV),
-    job("discontinuity", 100_000, SLOTS, RD, {"rdrobust": peers.discontinuity}, command=True),
+    job("discontinuity", 100_000, SLOTS, RD, {"rdrobust": peers.discontinuity}),
     job("tie_breaker", 100_000, COINS, RD | {"treatment": "shown"}),
-    job("did", 20_000, CITIES, DID, {"pyfixest": peers.staggered}, command=True),
+    job("did", 20_000, CITIES, DID, {"pyfixest": peers.staggered}),
     job(
         "fixed_effects",
         100_000,
@@ -135,10 +130,9 @@ JOBS = [
         MARKETS,
         ONE,
         {"pysyncon": peers.synthetic_control},
-        command=True,
     ),
     job("structural_time_series", 2_000, DAYS, ONE, {"statsmodels": peers.time_series}),
-    job("split_door", 100_000, PAIRS, DOOR, command=True),
+    job("split_door", 100_000, PAIRS, DOOR),
     job("multinomial_logit", 40_000, SHOPPERS, SHOP, {"xlogit": peers.logit}),
-    job("nested_logit", 40_000, SHOPPERS, SHOP | {"nests": "nest"}, command=True),
+    job("nested_logit", 40_000, SHOPPERS, SHOP | {"nests": "nest"}),
 ]
