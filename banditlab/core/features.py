@@ -1,5 +1,6 @@
 """Tables with numbers, text and blanks as standardised matrices."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -35,12 +36,15 @@ class Encoder:
             size = len(cells.categories) + 1
             counts[name] = np.bincount(cells.codes.to_numpy(np.intp) % size, minlength=size)
         for name, known in _columns(table, table.columns[~is_text].tolist()):
-            if np.isnan(mean := known.mean() if len(known) else 0.0):
+            # Plain sums, as `mean` and `std` take longer to call than to run on a short column.
+            if math.isnan(total := known.sum()):
                 known = known[~np.isnan(known)]
                 with_blanks.append(name)
-                mean = known.mean() if len(known) else 0.0
+                total = known.sum()
             if len(known):
-                numbers[name] = (mean, known.std() if known.min() < known.max() else 1.0)
+                mean = total / len(known)
+                scale = math.sqrt(np.square(known - mean).sum() / len(known))
+                numbers[name] = (mean, scale if (known != known[0]).any() else 1.0)
         names = [*numbers, *(f"{name} is blank" for name in with_blanks)]
         levels = {}
         least = _least_count(list(counts.values()))
@@ -93,7 +97,7 @@ def _columns(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Float
     """Columns of numbers. pandas is slow to hand over one, so short ones are taken many at once."""
     for some in chunks(len(names), len(table)):
         if len(own := names[some]) < FEW_COLUMNS:
-            yield from ((name, table[name].to_numpy()) for name in own)
+            yield from ((name, np.ascontiguousarray(table[name].to_numpy())) for name in own)
         else:
             yield from zip(own, np.ascontiguousarray(table[own].to_numpy().T), strict=True)
 

@@ -35,7 +35,9 @@ def ridge(
     """
     centre, level = (weights @ part / weights.sum() for part in (matrix, targets))
     root = np.sqrt(weights)[:, None]
-    matrix, targets = (matrix - centre) * root, (targets - level) * root
+    matrix, targets = matrix - centre, targets - level
+    matrix *= root  # in place, as fresh memory for a long table costs more than the fit
+    targets *= root
     if matrix.shape[1] <= len(matrix):
         values, vectors = np.linalg.eigh(matrix.T @ matrix)
     else:  # the same directions, from the smaller product
@@ -46,7 +48,7 @@ def ridge(
     inverse = 1 / (values.clip(0) + penalties[:, None])
     explained = (inverse * (2 - values * inverse)) @ (rotated**2).sum(axis=1)
     freedom = (len(matrix) - 1 - inverse @ values).clip(1e-9)
-    best = ((np.vdot(targets, targets) - explained) / freedom**2).argmin()
+    best = ((np.einsum("ij,ij->", targets, targets) - explained) / freedom**2).argmin()
     slopes = vectors @ (inverse[best][:, None] * rotated)
     return np.vstack([level - centre @ slopes, slopes])
 

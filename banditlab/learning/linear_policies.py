@@ -33,7 +33,8 @@ class RidgePolicy(PolicyLearner):
             sharing.setdefault(np.packbits(offered).tobytes(), []).append(action)
         coefficients = np.zeros((1 + matrix.shape[1], len(lesson.actions)))
         for actions in sharing.values():
-            if (rows := lesson.eligible[:, actions[0]] & (lesson.weights > 0)).any():
+            if (counts := lesson.eligible[:, actions[0]] & (lesson.weights > 0)).any():
+                rows = slice(None) if counts.all() else counts  # a slice copies nothing
                 own = targets[:, actions][rows]
                 coefficients[:, actions] = ridge(matrix[rows], own, lesson.weights[rows])
             else:

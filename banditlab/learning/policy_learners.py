@@ -107,7 +107,7 @@ class PolicyLearner(Learner, ABC):
 
 def _checked_scores(scores: Any, eligible: Any, rows: int) -> tuple[Floats, Bools]:
     try:
-        values = np.asarray(scores, float)
+        values = np.array(scores, float, order="C")
     except (TypeError, ValueError):
         raise InputError("scores must be a table of numbers, one column an action.") from None
     if values.ndim != 2 or len(values) != rows or values.shape[1] < 2:
@@ -116,10 +116,12 @@ def _checked_scores(scores: Any, eligible: Any, rows: int) -> tuple[Floats, Bool
             f"but its shape is {values.shape}."
         )
     allowed = np.ones(values.shape, bool) if eligible is None else np.asarray(eligible, bool)
-    if allowed.shape != values.shape or not allowed.any(axis=1).all():
-        raise InputError("eligible must be a mask like scores, with an action in every row.")
-    values = np.where(allowed, values, 0.0)
-    if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+    if eligible is not None:
+        if allowed.shape != values.shape or not allowed.any(axis=1).all():
+            raise InputError("eligible must be a mask like scores, with an action in every row.")
+        values[~allowed] = 0.0
+    if not np.isfinite(values).all():
+        bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
         raise InputError(
             f"scores is blank or infinite in {counted(len(bad), 'row')}, first at row {bad[0] + 1}."
         )
