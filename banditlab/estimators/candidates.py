@@ -122,6 +122,8 @@ def state(target: Any, log: Log, *, strip_decimals: bool) -> Stated:
 
 
 def _read(target: Any, log: Log) -> tuple[Stated, Columns]:
+    if isinstance(target, Stated):
+        return target, log.other
     if isinstance(target, str) and (log.other.find(target) or log.other.with_prefix(f"{target}_")):
         target = TargetColumn(target)
     if isinstance(target, str | Path):

@@ -11,6 +11,7 @@ from banditlab.core.errors import InputError, counted, listed
 from banditlab.core.parallel import Jobs, Progress, part_of
 from banditlab.core.settings import Level, Natural, Positive, Range, Settings
 from banditlab.estimators import Evaluation, evaluate
+from banditlab.estimators.candidates import Stated
 from banditlab.estimators.holdout import split_log
 from banditlab.estimators.propensities import with_estimated_propensities
 from banditlab.estimators.provenance import training_marks
@@ -114,7 +115,7 @@ def learn(
     passed = ("estimate_propensity", "segments", "level", "worthwhile_lift", "seed")
     evaluation = evaluate(
         held_out,
-        {name: policy},
+        {name: Stated(ids, played)},
         fitted_elsewhere=True,
         reward_model=reward_model,
         progress=part_of(progress, 1, 2),
