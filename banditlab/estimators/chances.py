@@ -11,18 +11,13 @@ from scipy.sparse import csr_array
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.compiled import cached_kernel
-from banditlab.core.lanes import larger
+from banditlab.core.lanes import LANES, larger, largest, load, load_over, spread, store, total
+from banditlab.core.steps import steps
+from banditlab.logs.rows import pick
 
 SUM_TOLERANCE = 0.005  # ten probabilities, rounded to three places for a file
 FEW_TABLE_ROWS = 8  # multiplying by all of them is then quicker than gathering
 Entries = tuple[Ints, Ints, Floats]
-
-
-def pick(matrix: Any, rows: Ints, actions: Ints) -> Any:
-    """`matrix[rows, actions]`, for a dense or a sparse matrix."""
-    if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:
-        return matrix.take(rows * matrix.shape[1] + actions)  # twice as fast as two indices
-    return matrix[rows, actions] if len(rows) else np.empty(0, matrix.dtype)
 
 
 def for_reading(matrix: Any) -> Floats:
@@ -39,7 +34,7 @@ def _stacked(tables: Floats) -> Floats:
 class Compared(NamedTuple):
     chosen: Floats  # the probability of each row's logged action
     largest: float  # of any action
-    is_proper: bool = True  # every row is probabilities that sum to one
+    is_proper: bool = True  # every row surely is probabilities that sum to one
     # The table's expectation and its entry for the logged action, if they came at no further cost.
     looked_up: Floats | None = None
 
@@ -154,7 +149,9 @@ class Dense(Chances):
             is_proper = not improper_rows(self.matrix).any()
             return Compared(self.matrix[0].take(logged), float(self.matrix.max()), is_proper)
         matrix, out = for_reading(self.matrix), np.empty((3, self.rows))
-        facts = _scan(matrix, matrix if table is None else for_reading(table), logged, totals, out)
+        sums = np.zeros(self.actions + LANES)
+        facts = _scan(matrix, matrix if table is None else for_reading(table), logged, sums, out)
+        totals += sums[: self.actions]
         return Compared(out[0], *facts, None if table is None else out[1:])
 
     def paired(self, other: Any) -> tuple[Floats, Floats]:
@@ -190,26 +187,29 @@ class Dense(Chances):
 def _scan(
     matrix: Floats, table: Floats, logged: Ints, totals: Floats, out: Floats
 ) -> tuple[float, bool]:
-    """All that `against` finds, in one reading of the arrays, which is most of its time."""
-    largest, is_proper = 0.0, True
+    """All that `against` finds, in one reading of the arrays. `totals` has lanes to spare."""
+    actions, is_proper = matrix.shape[1], True
+    zeros = top = most_negative = spread(0.0, LANES)
     for row in range(len(matrix)):
-        total = top = most_negative = expected = 0.0
-        for action in range(matrix.shape[1]):
-            chance = matrix[row, action]
-            totals[action] += chance
-            total += chance
-            expected += chance * table[row, action]
-            top, most_negative = larger(top, chance), larger(most_negative, -chance)
+        sums = expected = zeros
+        for action in steps(0, actions, LANES):
+            at, left = row * actions + action, actions - action
+            chances = load_over(matrix, at, left, zeros)
+            store(totals, action, load(totals, action, LANES) + chances)
+            sums += chances
+            expected += chances * load_over(table, at, left, zeros)
+            top, most_negative = larger(top, chances), larger(most_negative, zeros - chances)
         taken = np.uintp(logged[row])
-        out[0, row], out[1, row], out[2, row] = matrix[row, taken], expected, table[row, taken]
-        largest = larger(largest, top)
-        is_proper &= (abs(total - 1) <= SUM_TOLERANCE) & (most_negative == 0)
-    return largest, is_proper
+        out[0, row], out[2, row] = matrix[row, taken], table[row, taken]
+        out[1, row] = total(expected)
+        # A sum within rounding of the limit is left for `improper_rows` to judge.
+        is_proper &= abs(total(sums) - 1) <= SUM_TOLERANCE - 1e-9
+    return largest(top), is_proper and largest(most_negative) == 0
 
 
 def improper_rows(matrix: Floats) -> Bools:
     """Which rows are not probabilities that sum to one."""
-    # A running sum, so that it rounds as the scan's does.
+    # A running sum, which rounds alike however the matrix lies in memory.
     return np.asarray(
         ~(np.abs(matrix.cumsum(axis=1)[:, -1] - 1) <= SUM_TOLERANCE) | (matrix < 0).any(axis=1)
     )

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from banditlab.core.arrays import Bools, Floats, Ints, chunks
-from banditlab.estimators.chances import pick
 from banditlab.estimators.folds import FOLDS, Training
+from banditlab.logs.rows import owners_of, pick, spans
 
 PENALTIES = np.geomspace(1e-2, 1e7, 28)
 MANY_ACTIONS, FEWEST_AMONG_MANY = 20_000, 5  # an action with fewer rows then gets no own part
 CONSTANT = 2.0  # as a feature: an action's level is allowed twice the spread of a slope
+REFLECTIONS_AT_ONCE = 8  # quicker than LAPACK's 32, for a few hundred inputs
 
 
 class Inputs(NamedTuple):
@@ -88,25 +89,49 @@ def _fit_ridges(table: Floats, starts: Ints, stops: Ints, sees: Bools, sizes: Fl
     `table` has a column for each row of the log: first each fold's target, then the inputs.
     `starts` and `stops`, folds x groups, say which columns are whose. A fold's model learns from
     the folds that it `sees`, which hold `sizes` rows.
+
+    A group with fewer rows than inputs is solved for a weight on each row, which is the smaller
+    system and gives the same coefficients.
     """
-    grams = _training_grams(table, starts, stops, sees)
     width = len(table) - FOLDS
-    flat = grams.reshape(-1, width + 1, width + 1)
-    penalties = _likeliest_penalties(flat, grams[..., 0, 0].sum(axis=1), sizes)
-    np.einsum("fgii->fgi", grams)[...] += penalties[:, None, None]
-    coefficients = np.zeros((len(flat), width))
-    for gram, out in zip(flat, coefficients, strict=True):
-        _, solution, failed = lapack.dposv(gram[1:, 1:].T, gram[0, 1:], lower=True)
+    is_short = (stops - starts).sum(axis=0) < width
+    grams = _training_grams(table, starts[:, ~is_short], stops[:, ~is_short], sees)
+    explained, complexity = _under_each_penalty(grams)
+    squares = grams[..., 0, 0].sum(axis=1, keepdims=True)
+    unexplained = squares - explained
+    if is_short.any():
+        kernels, inputs = _training_kernels(table, starts[:, is_short], stops[:, is_short], sees)
+        misfit, more = _under_each_penalty(kernels)
+        unexplained += PENALTIES * misfit
+        complexity += more
+        squares += np.square(kernels[..., 0, :]).sum(axis=(1, 2))[:, None]
+    deviance = sizes[:, None] * np.log(unexplained.clip(1e-12 * squares + 1e-300)) + complexity
+    penalties = PENALTIES[deviance.argmin(axis=1)]  # by marginal likelihood
+    coefficients = np.empty((*starts.shape, width))
+    coefficients[:, ~is_short] = _solved(grams, penalties)
+    if is_short.any():
+        weights = _solved(kernels, penalties)
+        coefficients[:, is_short] = (weights.swapaxes(0, 1) @ inputs).swapaxes(0, 1)
+    return coefficients
+
+
+def _solved(systems: Floats, penalties: Floats) -> Floats:
+    """Folds x groups of solutions. A system's first row is its right-hand side."""
+    np.einsum("fgii->fgi", systems)[...] += penalties[:, None, None]
+    size = systems.shape[-1]
+    solutions = np.zeros((FOLDS * systems.shape[1], size - 1))
+    for system, out in zip(systems.reshape(-1, size, size), solutions, strict=True):
+        _, solution, failed = lapack.dposv(system[1:, 1:].T, system[0, 1:], lower=True)
         if not failed:  # an input so large that rounding swamps the penalty teaches nothing
             out[:] = solution
-    return coefficients.reshape(FOLDS, -1, width)
+    return solutions.reshape(FOLDS, -1, size - 1)
 
 
 def _training_grams(table: Floats, starts: Ints, stops: Ints, sees: Bools) -> Floats:
     """For each fold and group, the products of the target and the inputs, over the rows seen."""
     size, width, folds = len(table), len(table) - FOLDS + 1, np.arange(FOLDS)
     grams = np.empty((*starts.shape, width, width))
-    for groups in chunks(starts.shape[1], FOLDS * size * size):
+    for groups in chunks(starts.shape[1], 4 * FOLDS * size * size):  # to stay in the cache
         own = np.zeros((FOLDS, groups.stop - groups.start, size, size))
         first, last = starts[:, groups].tolist(), stops[:, groups].tolist()
         for fold, group in product(range(FOLDS), range(own.shape[1])):
@@ -120,28 +145,44 @@ def _training_grams(table: Floats, starts: Ints, stops: Ints, sees: Bools) -> Fl
     return grams
 
 
-def _likeliest_penalties(grams: Floats, squares: Floats, sizes: Floats) -> Floats:
-    """Each fold's penalty, by marginal likelihood.
+def _training_kernels(
+    table: Floats, starts: Ints, stops: Ints, sees: Bools
+) -> tuple[Floats, Floats]:
+    """For each fold and group, the targets and the products of the rows seen; and the inputs.
 
-    Householder reflections leave the target's row in place and make the rest tridiagonal. The
-    pivots of that form then give each penalty's determinant and fit, with no eigenvectors.
+    Those are groups x rows x inputs. Rows that a fold does not see, or a group lacks, are zero.
     """
-    width = grams.shape[1]
-    diagonal, beside = np.empty((width, len(grams), 1)), np.zeros((width, len(grams), 1))
-    work = int(lapack.dsytrd_lwork(width, lower=True)[0])
-    for index, gram in enumerate(grams):
-        found = lapack.dsytrd(gram.T, lower=True, lwork=work)
+    counts = (stops - starts).T
+    is_row = np.arange(most := counts.sum(axis=1).max()) < counts.sum(axis=1, keepdims=True)
+    rows, is_seen = np.zeros((*is_row.shape, len(table))), np.zeros((FOLDS, *is_row.shape), bool)
+    rows[is_row] = table.T[spans(starts.T.ravel(), counts.ravel())]
+    is_seen[:, is_row] = sees[:, owners_of(counts.ravel()) % FOLDS]
+    inputs, kernels = rows[..., FOLDS:], np.zeros((FOLDS, len(counts), most + 1, most + 1))
+    kernels[..., 0, 1:] = rows[..., :FOLDS].transpose(2, 0, 1) * is_seen
+    are_seen = is_seen[..., None] & is_seen[..., None, :]
+    np.multiply(inputs @ inputs.swapaxes(1, 2), are_seen, out=kernels[..., 1:, 1:])
+    return kernels, inputs
+
+
+def _under_each_penalty(systems: Floats) -> tuple[Floats, Floats]:
+    """Folds x penalties, summed over groups: b' (A + penalty)^-1 b, and log |1 + A / penalty|.
+
+    Householder reflections leave the first row, b, in place and make the rest, A, tridiagonal.
+    The pivots of that form then give both for every penalty, with no eigenvectors.
+    """
+    _, groups, _, size = systems.shape
+    diagonal, beside = np.zeros((2, size, FOLDS * groups, 1))
+    for index, system in enumerate(systems.reshape(-1, size, size)):
+        found = lapack.dsytrd(system.T, lower=True, lwork=REFLECTIONS_AT_ONCE * size)
         diagonal[:, index, 0], beside[:-1, index, 0] = found[1:3]
-    explained, complexity = np.zeros((2, FOLDS, len(PENALTIES)))
-    folds = np.arange(len(grams)) * FOLDS // len(grams)
-    for part in chunks(len(grams), 32 * len(PENALTIES)):
+    forms, determinants = np.zeros((2, FOLDS, len(PENALTIES)))
+    folds = np.arange(FOLDS).repeat(groups)
+    for part in chunks(len(folds), 32 * len(PENALTIES)):
         taken = logs = np.zeros((part.stop - part.start, len(PENALTIES)))
-        for step in range(width - 1, 0, -1):
+        for step in range(size - 1, 0, -1):
             pivot = np.maximum(diagonal[step, part] - taken, 0) + PENALTIES
             taken, logs = beside[step - 1, part] ** 2 / pivot, logs + np.log(pivot / PENALTIES)
         owners = np.eye(FOLDS)[:, folds[part]]
-        explained += owners @ taken
-        complexity += owners @ logs
-    unexplained = np.maximum(squares[:, None] - explained, 1e-12 * squares[:, None] + 1e-300)
-    deviance = sizes[:, None] * np.log(unexplained) + complexity
-    return np.asarray(PENALTIES[deviance.argmin(axis=1)])
+        forms += owners @ taken
+        determinants += owners @ logs
+    return forms, determinants

@@ -11,9 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from banditlab.core.arrays import Floats, Ints
-from banditlab.estimators.chances import Certain, Chances, pick
+from banditlab.estimators.chances import Certain, Chances
 from banditlab.estimators.folds import CROSS_FITTING, FOLDS, Training
 from banditlab.estimators.penalised import Inputs, Sample, by_fold
+from banditlab.logs.rows import pick
 from banditlab.simulation.logged import LogFeatures, spaced_rows
 
 MOST_FIT_ROWS = 1_000_000

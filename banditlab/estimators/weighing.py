@@ -11,7 +11,7 @@ from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted
 from banditlab.core.parallel import Progress
 from banditlab.estimators.candidates import Candidate
-from banditlab.estimators.chances import Certain, Chances, pick
+from banditlab.estimators.chances import Certain, Chances
 from banditlab.estimators.folds import Training
 from banditlab.estimators.reward_models import (
     GivenPredictions,
@@ -21,6 +21,7 @@ from banditlab.estimators.reward_models import (
 )
 from banditlab.estimators.terms import Terms
 from banditlab.logs import Log
+from banditlab.logs.rows import pick
 
 CERTAIN = 1 - 1e-12  # a propensity this large leaves nothing for any other action
 SURELY_SEEN = 10  # an action that is due this many times and never comes has no support
@@ -128,8 +129,8 @@ class Weigher:
         by_entry = has_gaps or log.eligible is not None or not self.model.is_linear
         width = candidate.width if by_entry else candidate.cells
         has_model, is_first = not isinstance(self.model, NoModel), not self._predictions
-        weight, direct = allocate(size), allocate(size)
-        predicted = allocate(size) if is_first else self._predictions[0]
+        weight, predicted = allocate(size), allocate(size) if is_first else self._predictions[0]
+        direct = allocate(size) if has_model else predicted  # both are then zero
         unsupported: Floats | None = None
         shares, heavy, largest = np.zeros(actions), np.zeros(HEAVY_BINS), 0.0
         barred: list[tuple[int, int, int]] = []

@@ -8,7 +8,7 @@ import pandas as pd
 from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted
 from banditlab.logs.columns import Columns
-from banditlab.logs.rows import flagged
+from banditlab.logs.rows import flagged, pick
 
 if TYPE_CHECKING:
     from banditlab.logs.record import Log
@@ -128,7 +128,7 @@ def logged_probabilities(probabilities: Any, codes: Ints, place: Columns) -> Flo
 
     def is_faulty(rows: slice) -> Any:
         block = probabilities[rows]
-        chosen[rows] = block[np.arange(block.shape[0]), codes[rows]]
+        chosen[rows] = pick(block, np.arange(block.shape[0]), codes[rows])
         faulty = ~(np.abs(block @ ones - 1) <= ROUNDING)
         return faulty | ((block < 0).sum(axis=1) > 0) if block.min() < 0 else faulty
 

@@ -51,6 +51,13 @@ def gather(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     return taken
 
 
+def pick(matrix: Any, rows: Ints, actions: Ints) -> Any:
+    """`matrix[rows, actions]`, for a dense or a sparse matrix."""
+    if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:
+        return matrix.take(rows * matrix.shape[1] + actions)  # twice as fast as two indices
+    return matrix[rows, actions] if len(rows) else np.empty(0, matrix.dtype)
+
+
 def code_type(levels: int) -> type[np.signedinteger[Any]]:
     """The integer type that pandas keeps codes in. Any other would be copied."""
     return next(kind for kind in (np.int8, np.int16, np.int32) if levels < np.iinfo(kind).max)

@@ -65,7 +65,7 @@ def likeliest_ridges(parts):
     return [np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y) for x, y in parts]
 
 
-@pytest.mark.parametrize("width", [0, 4, 40])
+@pytest.mark.parametrize("width", [0, 4, 32, 40, 150])
 def test_the_ridges_and_their_penalties_match_direct_solves(width):
     rng = np.random.default_rng(0)
     context, action = rng.normal(size=(100, width)), rng.choice([0, 1, 3], 100)
@@ -125,6 +125,22 @@ def test_every_form_of_probabilities_gives_the_plain_sums(model):
             (plain * alike).sum(axis=1)
         )
         assert expect(chances) == pytest.approx((plain * table).sum(axis=1))
+
+
+@pytest.mark.parametrize("actions", [2, 4, 5, 11])
+def test_the_scan_reads_every_cell_and_none_of_the_next_row(actions):
+    rng = np.random.default_rng(0)
+    matrix, table = rng.dirichlet(np.ones(actions), 9), rng.normal(size=(9, actions))
+    logged, totals = rng.integers(actions, size=9), np.zeros(actions)
+    table[4, 0] = np.nan
+    found = Dense(9, actions, matrix).against(logged, totals, table)
+    plain = (matrix * table).sum(axis=1), table[np.arange(9), logged]
+    np.testing.assert_allclose(found.looked_up, plain)
+    assert (found.largest, *totals) == pytest.approx((matrix.max(), *matrix.sum(axis=0)))
+    assert found.is_proper
+    for first, last in [(1.5, -0.5), (0.5, 0.51), (1.0, np.nan)]:
+        matrix[-1] = first, *np.zeros(actions - 2), last
+        assert not Dense(9, actions, matrix).against(logged, totals).is_proper
 
 
 def test_the_whole_table_is_the_predictions_for_each_action():
