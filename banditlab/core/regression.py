@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csc_array
 
-from banditlab.core.arrays import Floats, Ints
+from banditlab.core.arrays import Floats, Ints, chunks
 
 COLLINEAR = 1e-10  # of a column's variance that the others leave unexplained
 PENALTIES = np.geomspace(1e-1, 1e8, 28)
@@ -34,21 +34,23 @@ def ridge(
     The penalty is chosen by generalised cross-validation.
     """
     centre, level = (weights @ part / weights.sum() for part in (matrix, targets))
-    root = np.sqrt(weights)[:, None]
-    matrix, targets = matrix - centre, targets - level
-    matrix *= root  # in place, as fresh memory for a long table costs more than the fit
-    targets *= root
-    if matrix.shape[1] <= len(matrix):
-        values, vectors = np.linalg.eigh(matrix.T @ matrix)
-    else:  # the same directions, from the smaller product
-        values, vectors = np.linalg.eigh(matrix @ matrix.T)
+    is_long, gram, crossed, squares = matrix.shape[1] <= len(matrix), np.zeros(()), 0.0, 0.0
+    # In pieces, as fresh memory for a copy of a long table costs more than the fit.
+    for rows in chunks(len(matrix), 256) if is_long else [slice(None)]:
+        root = np.sqrt(weights[rows])
+        inputs, wanted = (matrix[rows] - centre).T * root, (targets[rows] - level).T * root
+        gram = gram + (inputs @ inputs.T if is_long else inputs.T @ inputs)
+        crossed += inputs @ wanted.T
+        squares += np.einsum("ij,ij->", wanted, wanted)
+    values, vectors = np.linalg.eigh(gram)
+    if not is_long:  # the same directions, from the smaller product
         kept = values > COLLINEAR * values[-1]
-        values, vectors = values[kept], matrix.T @ (vectors[:, kept] / np.sqrt(values[kept]))
-    rotated = vectors.T @ (matrix.T @ targets)
+        values, vectors = values[kept], inputs @ (vectors[:, kept] / np.sqrt(values[kept]))
+    rotated = np.dot(vectors.T, crossed)
     inverse = 1 / (values.clip(0) + penalties[:, None])
     explained = (inverse * (2 - values * inverse)) @ (rotated**2).sum(axis=1)
     freedom = (len(matrix) - 1 - inverse @ values).clip(1e-9)
-    best = ((np.einsum("ij,ij->", targets, targets) - explained) / freedom**2).argmin()
+    best = ((squares - explained) / freedom**2).argmin()
     slopes = vectors @ (inverse[best][:, None] * rotated)
     return np.vstack([level - centre @ slopes, slopes])
 

@@ -52,7 +52,10 @@ class Lesson:
     @property
     def targets(self) -> Floats:
         """What to regress on. A row's mean is no fair baseline where the offers differ."""
-        return self.advantages if self.eligible.all() else self.scores
+        targets = np.array(self.scores, order="F")  # in which work across few actions is quick
+        if self.eligible.all():
+            targets -= targets.mean(axis=1, keepdims=True)
+        return targets
 
     def earnings(self, policy: FixedPolicy) -> Floats:
         """Each row's weighted score under a policy."""

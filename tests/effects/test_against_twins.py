@@ -98,15 +98,15 @@ def test_balancing_weights_solve_the_primal_problem():
     assert balancing_weights(columns, goal) == pytest.approx(slow.x[1:], abs=1e-6)
 
 
-@pytest.mark.parametrize("columns", [5, 50])
-def test_ridge_equals_its_normal_equations_with_few_columns_or_many(columns):
+@pytest.mark.parametrize(("rows", "columns"), [(20, 5), (20, 50), (9000, 5)])
+def test_ridge_equals_its_normal_equations_with_few_columns_or_many(rows, columns):
     rng = np.random.default_rng(0)
     matrix, target, weights = (
-        rng.normal(size=(20, columns)),
-        rng.normal(size=(20, 1)),
-        rng.random(20),
+        rng.normal(size=(rows, columns)),
+        rng.normal(size=(rows, 1)),
+        rng.random(rows),
     )
-    design = np.column_stack([np.ones(20), matrix])
+    design = np.column_stack([np.ones(rows), matrix])
     gram = design.T * weights @ design + np.diag([0] + [3] * columns)
     expected = np.linalg.solve(gram, design.T * weights @ target)
     assert ridge(matrix, target, weights, np.array([3.0])) == pytest.approx(expected)
