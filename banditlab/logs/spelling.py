@@ -183,6 +183,8 @@ def _is_day_first(texts: Sequence[str]) -> bool:
 
 
 def utc_times(times: "pd.Series[Any]") -> Times:
+    if isinstance(times.dtype, pd.ArrowDtype):  # Arrow's dates cannot be asked for their zone
+        times = pd.to_datetime(times, utc=True)
     if times.dt.tz is not None:
         times = times.dt.tz_convert(None)
     return times.to_numpy("datetime64[us]")

@@ -244,6 +244,12 @@ def test_a_frame_may_hold_arrow_lists_and_sparse_ids():
     assert list(log.event_id.text("event_id")) == ["0", "1"]
 
 
+def test_a_frame_may_hold_arrow_dates():
+    days = np.array(["2024-01-02", "2024-03-01"], "datetime64[D]")
+    time = pd.arrays.ArrowExtensionArray(pa.array(days))
+    assert (read_log(pd.DataFrame({"action": "b", "reward": 1, "time": time})).time == days).all()
+
+
 def test_a_long_log_keeps_its_order_in_mapped_arrays(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "LARGEST_IN_MEMORY", 1000)
     monkeypatch.setattr("banditlab.logs.source.MOST_NAMED_GROUPS", 100)
