@@ -135,9 +135,9 @@ JOBS = [
     learn("learn, text ids", 10_000, Table("ids", with_text_ids)),
     learn("learn linear", 100_000, LOG, "linear", obp=True, command=True),
     learn("learn linear, 1000 actions", 10_000, log_of(1000, 10), "linear", obp=True, small=4_000),
-    learn("learn softmax", 20_000, LOG, "softmax"),
-    learn("learn logistic", 20_000, LOG, "logistic", obp=True),
-    learn("learn boosting", 2_000, LOG, "boosting"),
+    learn("learn softmax", 20_000, LOG, "softmax", command=True),
+    learn("learn logistic", 20_000, LOG, "logistic", obp=True, command=True),
+    learn("learn boosting", 2_000, LOG, "boosting", command=True),
     job("doubly_robust_scores", 100_000, LOG, scoring),
     job("PolicyTree", 2_000, LOG, partial(on_scores, "PolicyTree")),
     job(
