@@ -1,6 +1,7 @@
 """A piece of a column, held by Arrow, as text, numbers or times."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ PADDING = " \t\u00a0"
 
 _TEXT_IDS = {kind.id for kind in (pa.string(), TEXT, pa.string_view())}
 _COMMAS_TO_POINTS = bytes.maketrans(b",.", b".!")  # a point among decimal commas is no number
+_UNPRINTABLE = re.compile(rb"""[^ -~]|[\\'"]""")
 _ISO_TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 
 
@@ -62,7 +64,7 @@ def _as_text(value: Any) -> str | None:
     if isinstance(value, list | dict):
         return to_json(value)
     if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
+        value = _UNPRINTABLE.sub(lambda byte: b"\\x%02X" % ord(byte[0]), value).decode()
     return None if pd.isna(value) else id_text(value) or None
 
 
@@ -104,7 +106,7 @@ def floats_of(cells: Cells, has_decimal_commas: bool = False) -> Floats | None:
     elif types.is_decimal(kind):
         cells = cells.cast(TEXT)  # a direct cast is not the nearest float
     elif types.is_duration(kind):
-        cells = cells.cast(pa.duration("us"), safe=False).cast(pa.int64())
+        cells = cells.cast(pa.int64())  # in the unit that it was stored in
     elif types.is_temporal(kind) or types.is_nested(kind):
         return None
     return _converted(cells, pa.float64())

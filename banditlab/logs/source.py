@@ -163,6 +163,8 @@ class BareRows(FrameSource):
 
 def _is_plain(values: "pd.Series[Any] | pd.Index[Any]") -> bool:
     """Whether Arrow writes each value as `id_text` does."""
+    if values.dtype == pd.ArrowDtype(pa.string_view()):  # pandas cannot infer its type
+        return False
     is_whole = values.dtype.kind in "iu" and not isinstance(values.dtype, pd.SparseDtype)
     return is_whole or pd.api.types.infer_dtype(values) == "string"
 

@@ -244,6 +244,26 @@ def test_a_frame_may_hold_arrow_lists_and_sparse_ids():
     assert list(log.event_id.text("event_id")) == ["0", "1"]
 
 
+def test_a_frame_may_hold_string_views():
+    ids = pd.arrays.ArrowExtensionArray(pa.array(["a", "b", "a"], pa.string_view()))
+    log = read_log(pd.DataFrame({"action": ids, "user_id": ids, "reward": 1}))
+    assert list(log.action) == list(log.user_id) == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_durations_keep_their_unit(tmp_path, unit):
+    seen = pa.array([1, 2, 3000], pa.duration(unit))
+    pq.write_table(pa.table({"action": list("aba"), "reward": seen}), tmp_path / "log.parquet")
+    assert list(read_log(tmp_path / "log.parquet").reward) == [1, 2, 3000]
+
+
+def test_binary_ids_become_text_that_a_csv_file_can_hold(tmp_path):
+    table = pa.table({"action": [b"a\x00", b"\xff\\", b"\n"], "reward": [0, 1, 0]})
+    pq.write_table(table, tmp_path / "log.parquet")
+    write_log(read_log(tmp_path / "log.parquet"), tmp_path / "log.csv")
+    assert list(read_log(tmp_path / "log.csv").action) == [r"a\x00", r"\xFF\x5C", r"\x0A"]
+
+
 def test_a_frame_may_hold_arrow_dates():
     days = np.array(["2024-01-02", "2024-03-01"], "datetime64[D]")
     time = pd.arrays.ArrowExtensionArray(pa.array(days))
