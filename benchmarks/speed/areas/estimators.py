@@ -266,7 +266,7 @@ JOBS = [
     estimating("past_only_dr", 20_000, {"estimators": "past_only_dr"}),
     estimating(
         "estimate_propensity",
-        1_000,
+        5_000,
         {"estimators": "ips", "estimate_propensity": True},
         peers.estimated_propensities,
     ),
