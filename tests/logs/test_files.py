@@ -164,7 +164,7 @@ def test_another_encoding_is_named(save, refused, encoding):
         (b"PK\x03\x04rest", "Excel"),
         ('[{"action": "a", "reward": 1}]', "JSON Lines"),
         ('{"a":' * 40 + "1" + "}" * 40, "nested"),
-        ('{"a":' * 50_000, "nested"),
+        ('{"a":' * 50_000 + "1" + "}" * 50_000, "nested"),
         (",".join(f"c{n}" for n in range(25_001)), "25,000"),
     ],
     ids=lambda value: str(value)[:20],
