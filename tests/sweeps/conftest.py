@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ POLICY = """
 import os
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import banditlab as bl
@@ -72,7 +74,10 @@ class Project:
     def start(self, settings):
         line = [sys.executable, "-m", "banditlab", *shlex.split(f"{self.sweep} {settings}")]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self.started.append(subprocess.Popen(line, start_new_session=True, **pipes))
+        # Tests started in a shell's background ignore Ctrl-C, and their children would too.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = subprocess.Popen(line, start_new_session=True, preexec_fn=heed, **pipes)
+        self.started.append(process)
         return self.started[-1]
 
 
