@@ -14,7 +14,6 @@ POLICY = """
 import os
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import banditlab as bl
