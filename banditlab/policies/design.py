@@ -49,10 +49,8 @@ def write_rows(design: Design, offer: Offer, start: int, stop: int) -> None:
 
 def design(problem: Problem, intercept: bool, interactions: bool) -> Design:
     groups = 1 if problem.action_features else problem.actions
-    constant, crossed = (
-        int(intercept or not problem.action_features),
-        problem.features * interactions,
-    )
+    constant = int(intercept or not problem.action_features)
+    crossed = problem.features * interactions
     size = (constant + problem.action_features) * (1 + crossed)
     cells = size * (3 * groups * size + problem.actions)
     check_room(cells, "Use fewer features, or interactions=false.")

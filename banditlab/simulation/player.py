@@ -94,8 +94,7 @@ class Player:
 
     def teach(self, offers: Offers, decisions: Decisions) -> None:
         """Learn from logged decisions."""
-        if self.policy.needs_unit_rewards:
-            self._check_rewards(decisions.rewards)
+        self._check_rewards(decisions.rewards)
         if self.policy.needs_propensities and np.isnan(decisions.propensities).any():
             raise InputError(f"Policy {self.name!r} cannot learn from a log without propensities.")
         teach = self._loop_for(loops.teach)
@@ -125,7 +124,7 @@ class Player:
         play = self._loop_for(loops.play, self._queue is None, chances is None)
         outputs = played.decisions, chances, played.regrets
         fault = play(self.learner, self._admit(offers), payoffs, *setting, *outputs)
-        if learning and self.policy.needs_unit_rewards:
+        if learning:
             self._check_rewards(played.decisions.rewards[: size if fault == loops.FINE else fault])
         if fault != loops.FINE:
             done = learning * int((played.decisions.actions[:fault] != NO_DRAW).sum())
@@ -145,7 +144,7 @@ class Player:
         return offers
 
     def _check_rewards(self, rewards: Floats) -> None:
-        if len(odd := rewards[(rewards < 0) | (rewards > 1)]):
+        if self.policy.needs_unit_rewards and len(odd := rewards[(rewards < 0) | (rewards > 1)]):
             raise InputError(
                 f"Policy {self.name!r} needs rewards from 0 to 1, and met {odd[0]:.4g}. "
                 "Use a world of clicks, such as logistic, or another policy."
