@@ -13,30 +13,41 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.boxing import unbox_numpy_random_generator
 from numba.core.pythonapi import _unboxers
-from numba.extending import is_jitted, overload, register_jitable
+from numba.core.types import NumPyRandomBitGeneratorType
+from numba.extending import NativeValue, is_jitted, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they can do without reference counting, which would otherwise take
 # most of a round. Of the fast-math flags only fused multiply-add is on: NaN and infinity behave.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_BITGEN_FIELDS = ("state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double")
 
 
 def _lend_generator(kind: Any, source: Any, c: Any) -> Any:
-    """Numba takes a reference to each generator that it is passed. Without reference counting it
-    never gives that back, and a long sweep would keep every generator that it ever made."""
-    native = unbox_numpy_random_generator(kind, source, c)
-
-    def give_back() -> None:
-        reference = c.context.make_helper(c.builder, kind, native.value).meminfo
-        signature = ir.FunctionType(ir.VoidType(), [reference.type])
-        release = cgutils.get_or_insert_function(c.builder.module, signature, "NRT_MemInfo_release")
-        with c.builder.if_then(cgutils.is_not_null(c.builder, reference)):
-            c.builder.call(release, [reference])
-
-    if not c.context.enable_nrt:
-        native.cleanup = give_back
-    return native
+    """Give a kernel the `bitgen_t` of NumPy's C interface. Numba's own way goes through ctypes,
+    which takes as long as a thousand rounds, and takes a reference that no kernel gives back."""
+    if c.context.enable_nrt:
+        return unbox_numpy_random_generator(kind, source, c)
+    builder, python = c.builder, c.pyapi
+    generator = cgutils.create_struct_proxy(kind)(c.context, builder)
+    bits = cgutils.create_struct_proxy(NumPyRandomBitGeneratorType("bit_generator"))(
+        c.context, builder
+    )
+    generator.parent = source
+    bits.parent = python.object_getattr_string(source, "bit_generator")
+    capsule = python.object_getattr_string(bits.parent, "capsule")
+    word = c.context.get_value_type(numba.uintp)
+    signature = ir.FunctionType(word.as_pointer(), [python.pyobj, python.cstring])
+    opener = cgutils.get_or_insert_function(builder.module, signature, "PyCapsule_GetPointer")
+    name = c.context.insert_const_string(builder.module, "BitGenerator")
+    fields = builder.call(opener, [capsule, name])
+    for place, field in enumerate(_BITGEN_FIELDS):
+        setattr(bits, field, builder.load(builder.gep(fields, [word(place)])))
+    for borrowed in (capsule, bits.parent):  # the caller's generator keeps them alive
+        python.decref(borrowed)
+    generator.bit_generator = bits._getvalue()
+    return NativeValue(generator._getvalue())
 
 
 _unboxers.functions[numba.types.NumPyRandomGeneratorType] = _lend_generator
@@ -120,7 +131,7 @@ def _classes(layout: Layout) -> set[type]:
 
 def _compiles(kind: type) -> bool:
     if not issubclass(kind, tuple):
-        return issubclass(kind, int | float | np.ndarray | np.generic)
+        return issubclass(kind, int | float | np.ndarray | np.generic | None)
     methods = [getattr(kind, name, None) for name in _METHODS]
     return all(is_jitted(function) for function in methods if callable(function))
 

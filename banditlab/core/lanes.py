@@ -262,10 +262,13 @@ def lanes_at_least(typing: Any, value: Any, least: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits, limit = ir.IntType(64)(0), _widened(builder, values[1], LANES)
-        for start in range(0, value.width, LANES):  # a wider comparison takes slow shuffles
+        # A wider comparison takes slow shuffles. An empty instruction keeps LLVM from forming one.
+        opaque = ir.InlineAsm(ir.FunctionType(bits.type, [bits.type]), "", "=r,0")
+        for start in range(0, value.width, LANES):
             four = _pick(builder, range(start, start + LANES), values[0])
             found = builder.bitcast(builder.fcmp_ordered(">=", four, limit), ir.IntType(LANES))
-            bits = builder.or_(bits, builder.shl(builder.zext(found, bits.type), bits.type(start)))
+            part = builder.call(opaque, [builder.zext(found, bits.type)])
+            bits = builder.or_(bits, builder.shl(part, bits.type(start)))
         return bits
 
     return numba.uint64(value, numba.float64), emit

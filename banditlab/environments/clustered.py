@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from banditlab.core.normals import normals
+from banditlab.core.products import RightFactor
 from banditlab.core.settings import Count, NonNegative, SettingError
 from banditlab.environments.base import Actions, Block, Features
 from banditlab.environments.synthetic import Noisy, Scorer
@@ -34,10 +35,10 @@ class Clustered(Noisy):
             truth.normal(0, self.features**-0.5, (self.features, columns))
             for columns in (self.clusters, self.actions)
         )
-        coefficients = common @ marks.T + self.own_effect * own
+        factor = RightFactor(common @ marks.T + self.own_effect * own)
 
         def score(rounds: range) -> Block:
             contexts = normals(rng, len(rounds), self.features)
-            return Block(contexts, contexts @ coefficients, action_features=marks)
+            return Block(contexts, factor.after(contexts), action_features=marks)
 
         return score

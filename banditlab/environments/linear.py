@@ -10,6 +10,7 @@ from numpy.random import Generator
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import cached_kernel
 from banditlab.core.normals import normals
+from banditlab.core.products import RightFactor
 from banditlab.core.settings import Count, Natural, NonNegative, Probability, SettingError
 from banditlab.core.steps import steps
 from banditlab.environments.base import Actions, Block, Features
@@ -45,10 +46,11 @@ class _Scored(Synthetic):
 
     def scorer(self, truth: Generator, rng: Generator) -> Scorer:
         coefficients = self.coefficients(truth)
+        factor = RightFactor(coefficients)
 
         def score(rounds: range) -> Block:
             contexts = normals(rng, len(rounds), len(coefficients))
-            return Block(contexts, contexts @ coefficients)
+            return Block(contexts, factor.after(contexts))
 
         return score
 

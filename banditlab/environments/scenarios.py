@@ -141,7 +141,8 @@ class Slates(Scenario):
                 "marginal_propensity": marginals[0].ravel(),
                 "marginal_target": marginals[1].ravel(),
                 **{f"target_{item}": column for item, column in enumerate(target.T)},
-            }
+            },
+            copy=False,
         )
 
 

@@ -1,7 +1,7 @@
 """One ridge regression for each action, kept current by rank-one updates."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class Ridge(NamedTuple):
     x: Floats  # the context, then 1 if there is an intercept
     direction: Floats
     size: int  # of x, without its padding
-    logistic: bool  # whether `means` are log-odds, and the inverses those of Laplace's method
+    # Whether `means` are log-odds, and the inverses those of Laplace's method. None is a type of
+    # its own, so a linear model's loop is compiled without that branch.
+    logistic: Literal[True] | None
 
     @kernel
     def predict(self, offer: Offer) -> None:
@@ -63,9 +65,9 @@ class Ridge(NamedTuple):
         inverse, counts = self.inverses[np.uintp(action)], self.counts[np.uintp(action)]
         variance = linalg.multiply_symmetric(inverse, self.x, self.direction)
         mean = linalg.dot_one(self.coefficients, action, self.x)
-        gain = weight / (1.0 + weight * variance)
-        step = gain * (reward - mean)
-        if self.logistic:
+        damping = 1.0 + weight * variance
+        step, gain = weight * (reward - mean) / damping, weight / damping
+        if self.logistic is not None:
             chance = _likeliest_chance(mean, weight * variance, reward)
             step, curvature = weight * (reward - chance), weight * chance * (1 - chance)
             gain = curvature / (1.0 + curvature * variance)
@@ -130,7 +132,7 @@ def ridge(problem: Problem, penalty: float, intercept: bool, logistic: bool = Fa
         x=x,
         direction=direction,
         size=features,
-        logistic=logistic,
+        logistic=logistic or None,
     )
     flat[:] = 1 / penalty
     model.inverses[:] = tiles

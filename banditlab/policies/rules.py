@@ -98,13 +98,15 @@ def _score(rule: "UpperBound | Sampling", offer: Offer) -> int:
 
     Return the best, or NO_DRAW if there is a tie.
     """
-    model, alpha, bonuses, guesses, scores = rule[:5]
+    model, alpha, bonuses, guesses, scores, old_bounds = rule[:6]
     predict_with_bounds(model, offer)
     for start in steps(0, len(scores), LANES):
-        means = load(model.means, start, LANES)
-        reach = alpha * load(bonuses, start, LANES) * load(model.bounds, start, LANES)
-        store(scores, start, means + larger(0.0, reach))
-        store(guesses, start, means + 0.5 * reach)
+        means, bounds = load(model.means, start, LANES), load(model.bounds, start, LANES)
+        reach = alpha * load(bonuses, start, LANES)
+        store(scores, start, means + larger(0.0, reach * bounds))
+        # Last round's bounds guess nearly as well, and the guess need not wait for their roots.
+        store(guesses, start, means + 0.5 * reach * load(old_bounds, start, LANES))
+        store(old_bounds, start, larger(0.0, bounds))  # an action that was absent may have had NaN
     # The most promising action goes first: its score then rules out most of the rest.
     first, _ = choice.leader(guesses, offer.eligible)
     least = model.means[first] - larger(0.0, -alpha * bonuses[first] * model.bounds[first])
@@ -141,6 +143,7 @@ class UpperBound(NamedTuple):
     bonuses: Floats  # all one
     guesses: Floats
     scores: Floats
+    old_bounds: Floats
 
     @kernel
     def probabilities(self, offer: Offer, out: Floats) -> None:
@@ -164,6 +167,7 @@ class Sampling(NamedTuple):
     bonuses: Floats  # standard normal
     guesses: Floats
     scores: Floats
+    old_bounds: Floats
     ratios: Floats
 
     @kernel
@@ -190,11 +194,12 @@ class Sampling(NamedTuple):
 
 
 def upper_bound(model: UncertainModel, alpha: float) -> UpperBound:
-    bonuses, guesses, scores = aligned_zeros(3, len(model.means))
+    bonuses, guesses, scores, old_bounds = aligned_zeros(4, len(model.means))
     bonuses[:] = 1.0
-    return UpperBound(model, alpha, bonuses, guesses, scores)
+    return UpperBound(model, alpha, bonuses, guesses, scores, old_bounds)
 
 
 def sampling(model: UncertainModel, alpha: float) -> Sampling:
-    bonuses, guesses, scores = aligned_zeros(3, len(model.means))
-    return Sampling(model, alpha, bonuses, guesses, scores, aligned_zeros(len(scores), NODES))
+    bonuses, guesses, scores, old_bounds = aligned_zeros(4, len(model.means))
+    ratios = aligned_zeros(len(scores), NODES)
+    return Sampling(model, alpha, bonuses, guesses, scores, old_bounds, ratios)

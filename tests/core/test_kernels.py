@@ -8,6 +8,7 @@ from scipy import stats
 from banditlab.core import lanes, linalg, series
 from banditlab.core.compiled import kernel
 from banditlab.core.normals import TAIL_START, normals
+from banditlab.core.products import RightFactor
 from banditlab.core.steps import steps
 from banditlab.policies.choice import draw_evenly, leader
 from banditlab.policies.ridge import MARGIN
@@ -124,7 +125,31 @@ def test_normals_are_independent_within_and_between_fills():
 def test_a_kernel_keeps_no_generator():
     rng, eligible = np.random.default_rng(0), np.ones(3, bool)
     draw_evenly(eligible, rng)
-    references = sys.getrefcount(rng)
+    owned = rng, rng.bit_generator, rng.bit_generator.capsule
+    references = list(map(sys.getrefcount, owned))
     for _ in range(5):
         draw_evenly(eligible, rng)
-    assert sys.getrefcount(rng) == references
+    assert list(map(sys.getrefcount, owned)) == references
+
+
+@kernel
+def draws_of_each_width(rng):
+    return rng.random(), rng.standard_normal(), rng.random(dtype=np.float32)
+
+
+@pytest.mark.parametrize("bits", [np.random.SFC64, np.random.PCG64, np.random.MT19937])
+def test_a_kernel_draws_what_numpy_would_and_moves_the_generator_on(bits):
+    lent, plain = np.random.Generator(bits(3)), np.random.Generator(bits(3))
+    for _ in range(3):
+        assert draws_of_each_width(lent) == draws_of_each_width.py_func(plain)
+    assert lent.random() == plain.random()
+
+
+@pytest.mark.parametrize("width", [1, 2, 7, 8, 9, 16, 37])
+def test_products_match_numpy(width):
+    rng = np.random.default_rng(width)
+    for rows, height in itertools.product([0, 1, 3, 4, 63, 64, 65, 131], [1, 2, 13]):
+        left, right = rng.normal(size=(rows, height)), rng.normal(size=(height, width))
+        np.testing.assert_allclose(RightFactor(right).after(left), left @ right, atol=1e-12)
+    with pytest.raises(ValueError, match="do not fit"):
+        RightFactor(right).after(left[:, 1:])

@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,29 @@ def test_regret_grows_far_slower_than_the_rounds():
     curves = bl.simulate(bl.environments.Linear(), policies, rounds=20_000, replications=4).curves
     regret = curves.pivot(index="round", columns="policy", values="regret")
     assert (regret.loc[20_000] < 2.5 * regret.loc[2_000]).all()
+
+
+@dataclass(frozen=True)
+class TakingTurns(bl.environments.Environment):
+    """Two sets of actions alternate. The absent ones' features are zero, or unknown."""
+
+    unknown: bool = False
+
+    def blocks(self, truth, rng, sizes):
+        for size in sizes:
+            eligible = (np.arange(size)[:, None] + np.arange(6)) % 2 == 0
+            features = rng.normal(size=(size, 6, 3))
+            means = features.sum(axis=2)
+            features[~eligible] = np.nan if self.unknown else 0.0
+            yield bl.environments.Block(
+                rng.normal(size=(size, 2)), means, eligible=eligible, action_features=features
+            )
+
+
+@pytest.mark.parametrize("kind", [bl.policies.LinUCB, bl.policies.Thompson])
+def test_an_absent_actions_features_change_no_later_choice(kind):
+    zero, unknown = (
+        bl.simulate(TakingTurns(unknown), kind(shared=True), rounds=300, replications=3).regrets
+        for unknown in (False, True)
+    )
+    np.testing.assert_array_equal(zero, unknown)
