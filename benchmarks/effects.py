@@ -118,10 +118,22 @@ def incomes(rows, seed):
     return with_truth(x, 0.05 + 0.9 * expit(shape - 0.8), 2 * shape, 1.0, rng)
 
 
+def spenders(rows, seed, offset=0.0):
+    """A logistic treatment on twelve correlated columns, and an outcome that no line fits."""
+    rng = np.random.default_rng(seed)
+    x = 0.8 * rng.normal(size=(12, rows)) + 0.6 * rng.normal(size=rows)
+    pull = x[:6].mean(axis=0)
+    level = 2 * np.exp(pull / 2) + 2 * np.tanh(2 * pull) + x[6]
+    return with_truth(x, expit(1.2 * pull + offset), level, 1.0, rng)
+
+
 FIRST_SEED = 1_000  # lower ones were used to choose the methods
 MARKETS = {"cluster": "market"}
 ADJUSTING = ["regression", "matching", "stratification", "weighting", "partially_linear"]
 ADJUSTING += ["double_selection", "residual_balancing"]
+LINEAR = X | {"outcome_model": "linear", "treatment_model": "linear"}
+BY_PROPENSITY = {"estimators": ["stratification", "weighting", "matching"]}
+BANDS = LINEAR | {"estimators": ["stratification", "weighting"]}
 CASES = {
     "linear, 100 rows": (partial(made.confounded, 100, nonlinear=False), X),
     "linear, 500 rows": (partial(made.confounded, 500, nonlinear=False), X),
@@ -138,8 +150,19 @@ CASES = {
     "clicks, 2,000 rows": (partial(made.recommenders, 2000), CLICKS),
     "other estimators, linear, 500 rows": (
         partial(made.confounded, 500, nonlinear=False),
-        X | {"estimators": ADJUSTING, "outcome_model": "linear", "treatment_model": "linear"},
+        LINEAR | {"estimators": ADJUSTING},
     ),
+    "strata, linear, 10,000 rows": (partial(made.confounded, 10_000, nonlinear=False), BANDS),
+    "strata, spenders, 600 rows": (partial(spenders, 600), BANDS),
+    "strata, spenders, 20,000 rows": (partial(spenders, 20_000), BANDS),
+    "strata, spenders, one fold": (partial(spenders, 5000), BANDS | {"folds": 1}),
+    "strata, spenders, few treated": (
+        partial(spenders, 3000, offset=-2.5),
+        BANDS | {"estimand": "treated"},
+    ),
+    "strata, flexible, Friedman": (partial(friedman, 1000), X | BY_PROPENSITY),
+    "strata, flexible, incomes": (partial(incomes, 1500), X | BY_PROPENSITY),
+    "strata, flexible, ridges": (partial(ridges, 2000), X | BY_PROPENSITY),
     "A/B test, 300 users": (
         partial(made.ab_test, 300),
         TEST | {"covariates": "spend_before", "estimators": ["ml_adjusted", "cuped"]},

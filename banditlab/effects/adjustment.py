@@ -1,12 +1,12 @@
 """Estimators that compare like with like by a model of the outcome, the treatment or both."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from banditlab.core.arrays import Floats
+from banditlab.core.arrays import Bools, Floats
 from banditlab.core.errors import InputError, suggestion
 from banditlab.core.regression import independent
 from banditlab.effects.base import EffectEstimator
@@ -14,7 +14,7 @@ from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, spread_of
 from banditlab.effects.least_squares import Errors, LeastSquares, is_explained
 from banditlab.effects.results import Estimate
-from banditlab.effects.stretching import allow_for_learning, allow_for_skew
+from banditlab.effects.stretching import allow_for_learning, allow_for_skew, holding
 
 
 def coefficient(
@@ -111,20 +111,11 @@ def weighted_difference(comparison: Comparison, values: Floats) -> tuple[float, 
     return means[0] - means[1], spread_of(influence, weights, comparison.sample.clusters)
 
 
-@dataclass(frozen=True)
-class Weighting(EffectEstimator):
-    """Inverse-propensity weights, scaled to sum to one for each action."""
-
-    def estimate(self, comparison: Comparison) -> Estimate:
-        value, spread = weighted_difference(comparison, comparison.sample.outcome)
-        return comparison.conclude(value, spread, comparison.estimand(comparison.population))
-
-
 def augmented(
-    comparison: Comparison, weights: Floats, if_treated: Floats, if_not: Floats
+    comparison: Comparison, weights: Floats, population: Bools, if_treated: Floats, if_not: Floats
 ) -> Estimate:
     """A model's average effect, corrected by its weighted residuals."""
-    sample, population = comparison.sample, comparison.population
+    sample = comparison.sample
     residual = sample.outcome - np.where(comparison.treated, if_treated, if_not)
     share = population / population.sum()
     value = share @ (if_treated - if_not) + weights @ residual
@@ -139,18 +130,45 @@ def augmented(
     return allow_for_skew(found, influence, sample.clusters, comparison.level)
 
 
+def doubly_robust(comparison: Comparison, weights: Floats, population: Bools) -> Estimate:
+    """`augmented`, with the outcome's cross-fitted model."""
+
+    def given(predicted: Floats) -> Estimate:
+        return augmented(comparison, weights, population, *predicted.T[[comparison.arm, 0]])
+
+    problem = comparison.problem
+    return allow_for_learning(given, problem.predicted, problem.early_predicted)
+
+
+@dataclass(frozen=True)
+class Weighting(EffectEstimator):
+    """Inverse-propensity weights, scaled to sum to one for each action.
+
+    Its standard error cannot show what the treatment's model missed, so the interval holds AIPW's.
+    """
+
+    def estimate(self, comparison: Comparison) -> Estimate:
+        sample, population = comparison.sample, comparison.population
+        value, spread = weighted_difference(comparison, sample.outcome)
+        found = comparison.conclude(value, spread, comparison.estimand(population))
+        if comparison.problem.is_check or not comparison.problem.is_modelled:
+            return found
+        corrected = doubly_robust(comparison, comparison.weights, population)
+        if not found.interval[0] <= corrected.value <= found.interval[1]:
+            warning = (
+                f"{self.name} gives {value:.3g}, but {corrected.value:.3g} once the outcome's model "
+                "corrects it, so the weights leave some confounding. Prefer aipw."
+            )
+            found = replace(found, warnings=(warning,))
+        return replace(holding(found, corrected), details={"corrected": corrected.value})
+
+
 @dataclass(frozen=True)
 class AIPW(EffectEstimator):
     """Augmented inverse-propensity weighting, cross-fitted (Chernozhukov et al. 2018)."""
 
     def estimate(self, comparison: Comparison) -> Estimate:
-        weights = comparison.weights  # first, so that a lack of overlap is refused early
-
-        def given(predicted: Floats) -> Estimate:
-            return augmented(comparison, weights, predicted[:, comparison.arm], predicted[:, 0])
-
-        problem = comparison.problem
-        return allow_for_learning(given, problem.predicted, problem.early_predicted)
+        return doubly_robust(comparison, comparison.weights, comparison.population)
 
 
 @dataclass(frozen=True)

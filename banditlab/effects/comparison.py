@@ -32,6 +32,11 @@ class Problem:
     level: float
     is_check: bool = False  # then only the value and its standard error are wanted
 
+    @property
+    def is_modelled(self) -> bool:
+        """Whether the propensities come from a model. If not, all rows have the same."""
+        return not self.options.randomised and bool(self.sample.encoder.names)
+
     @cached_property
     def fitter(self) -> CrossFitter:
         return CrossFitter(self.sample, self.options)
@@ -72,7 +77,7 @@ class Problem:
     def propensities(self) -> Floats:
         """Rows x actions."""
         sample, count = self.sample, len(self.sample.arms)
-        if self.options.randomised or not sample.features.shape[1]:
+        if not self.is_modelled:
             return np.broadcast_to(self.shares, (len(sample), count))
         chances = [
             self.fitter.predict("treatment_model", (sample.treatment == arm) * 1.0, is_chance=True)
@@ -172,7 +177,7 @@ class Comparison:
         if self.options.trim == 0:
             return np.ones(len(self.sample), bool)
         kept = ~self.scarce(self.options.trim)
-        if not self.sample.features.shape[1] or self.options.randomised:
+        if not self.problem.is_modelled:
             return kept
         fewest = min((kept & self.treated).sum(), (kept & self.untreated).sum())
         # If the treatment of held-out rows can be told almost without fail, a rule decided it.

@@ -150,7 +150,7 @@ class ResidualBalancing(EffectEstimator):
             predictions.append(predicted)
             if sign == -1 or not comparison.on_treated:
                 inflation = max(inflation, side.sum() / max(side.sum() - used, 1))
-        found = augmented(comparison, weights, *predictions)
+        found = augmented(comparison, weights, comparison.population, *predictions)
         controls = -weights * comparison.untreated
         details = {
             "weights_only": float(weights @ sample.outcome),

@@ -1,19 +1,23 @@
 """Estimators that compare rows only within cells."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Bools, Ints
+from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError, counted
 from banditlab.core.settings import Range
+from banditlab.effects.adjustment import doubly_robust
 from banditlab.effects.base import EffectEstimator
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, spread_of
 from banditlab.effects.results import Estimate
+from banditlab.effects.stretching import holding
+
+FEWEST_STRATA = 10
 
 
 def cells_of(covariates: pd.DataFrame) -> Ints:
@@ -36,9 +40,15 @@ def left_out(name: str, wanted: Bools, used: Bools, reason: str) -> tuple[str, .
     )
 
 
+class _Stratified(NamedTuple):
+    estimate: Estimate
+    weights: Floats  # that it puts on the outcomes
+    population: Bools
+
+
 def _within_cells(
     name: str, comparison: Comparison, cells: Ints, kept: Bools, *, sampled: bool
-) -> Estimate:
+) -> _Stratified:
     """With `sampled`, the error allows for the cells' sizes being a matter of chance too."""
     outcome, count = comparison.sample.outcome, int(cells.max()) + 1
     sides = comparison.treated & kept, comparison.untreated & kept
@@ -67,7 +77,8 @@ def _within_cells(
         spread = Spread(math.sqrt(variance), spread.dof)
     details = {"cells": int(np.count_nonzero(shares))}
     estimand = comparison.estimand(population)
-    return comparison.conclude(value, spread, estimand, warnings=warnings, details=details)
+    found = comparison.conclude(value, spread, estimand, warnings=warnings, details=details)
+    return _Stratified(found, weights, population)
 
 
 @dataclass(frozen=True)
@@ -76,17 +87,31 @@ class Exact(EffectEstimator):
 
     def estimate(self, comparison: Comparison) -> Estimate:
         cells = cells_of(comparison.sample.covariates)
-        return _within_cells(self.name, comparison, cells, np.ones(len(cells), bool), sampled=True)
+        every = np.ones(len(cells), bool)
+        return _within_cells(self.name, comparison, cells, every, sampled=True).estimate
 
 
 @dataclass(frozen=True)
 class Stratification(EffectEstimator):
-    """Differences within equal bands of the propensity (Rosenbaum and Rubin 1984)."""
+    """Differences within equal bands of the propensity (Rosenbaum and Rubin 1984).
 
-    strata: Annotated[int, Range(2, 10_000)] = 10
+    Rows in one band still differ, and the more so if the propensity is cross-fitted, so the
+    outcome's model corrects for that. With `folds=1` it corrects only the interval.
+    """
+
+    strata: Annotated[int, Range(2, 10_000)] | None = None  # by default more for more rows
 
     def estimate(self, comparison: Comparison) -> Estimate:
-        chance = comparison.chance
-        edges = np.quantile(chance[comparison.population], np.arange(1, self.strata) / self.strata)
+        chance, kept = comparison.chance, comparison.kept
+        rarer = min(np.sum(kept & comparison.treated), np.sum(kept & comparison.untreated))
+        # With a fixed number of bands, the bias would outgrow the standard error.
+        count = self.strata or max(FEWEST_STRATA, math.isqrt(rarer) // 2)
+        edges = np.quantile(chance[comparison.population], np.arange(1, count) / count)
         cells = np.searchsorted(edges, chance)
-        return _within_cells(self.name, comparison, cells, comparison.kept, sampled=False)
+        plain, weights, population = _within_cells(self.name, comparison, cells, kept, sampled=False)
+        if not comparison.problem.is_modelled:
+            return plain
+        corrected = doubly_robust(comparison, weights, population)
+        details = plain.details | {"uncorrected": plain.value, "corrected": corrected.value}
+        found = holding(plain, corrected) if comparison.options.folds == 1 else corrected
+        return replace(found, bias_scale=math.nan, details=details, warnings=plain.warnings)

@@ -18,6 +18,12 @@ FEWEST_FOR_SKEW = 30  # rows or clusters; with fewer, it cannot be told from cha
 SLIGHT_SKEW = 0.1  # of the estimate
 
 
+def holding(estimate: Estimate, other: Estimate) -> Estimate:
+    """`estimate`, with an interval that holds the other's too."""
+    ends = (*estimate.interval, *other.interval)
+    return replace(estimate, interval=(min(ends), max(ends)))
+
+
 def allow_for_learning(
     estimate_from: Callable[[Floats], Estimate], predicted: Floats, early: Floats | None
 ) -> Estimate:
@@ -30,8 +36,7 @@ def allow_for_learning(
     if early is None:
         return found
     ahead = estimate_from(2 * predicted - early)
-    ends = (*found.interval, *ahead.interval)
-    return replace(found, interval=(min(ends), max(ends)), details={"extrapolated": ahead.value})
+    return replace(holding(found, ahead), details={"extrapolated": ahead.value})
 
 
 def allow_for_skew(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
-from effects import ripples
+from effects import ridges, ripples, spenders
 from roles import CLICKS, TEST
 from scipy.stats import binom
 from sklearn.tree import DecisionTreeRegressor
@@ -46,6 +46,21 @@ def test_the_interval_reaches_toward_what_the_model_has_yet_to_learn():
     errors = np.array([(r.value - 1, r.details["extrapolated"] - 1) for r in results])
     assert errors.mean(axis=0)[1] < errors.mean(axis=0)[0] > 0
     assert all(r.interval[0] < r.details["extrapolated"] - 1.9 * r.std_error for r in results)
+
+
+def test_stratification_leaves_no_bias_within_its_bands():
+    bands = LINEAR | {"estimators": "stratification"}
+    assert_covers(lambda seed: made.confounded(500, nonlinear=False, seed=seed), 60, **bands)
+    for folds in (1, 5):  # ten plain bands miss in most tables of this size
+        assert_covers(lambda seed: spenders(20_000, seed), 5, folds=folds, **bands)
+    found = bl.effect(made.confounded(50_000, nonlinear=False), refute=False, **bands)
+    assert found.details["uncorrected"] == pytest.approx(1, abs=0.04)
+
+
+def test_weighting_allows_for_what_the_treatments_model_missed():
+    found = bl.effect(ridges(2000, 0), covariates="x*", estimators="weighting", refute=False)
+    assert found.interval[0] < 1 < found.value - 3 * found.std_error
+    assert any("Prefer aipw" in text for text in found.warnings)
 
 
 def test_a_skewed_mean_is_missed_less_often_than_by_its_standard_error():
