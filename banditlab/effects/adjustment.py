@@ -156,8 +156,8 @@ class Weighting(EffectEstimator):
         corrected = doubly_robust(comparison, comparison.weights, population)
         if not found.interval[0] <= corrected.value <= found.interval[1]:
             warning = (
-                f"{self.name} gives {value:.3g}, but {corrected.value:.3g} once the outcome's model "
-                "corrects it, so the weights leave some confounding. Prefer aipw."
+                f"{self.name} gives {value:.3g}, but {corrected.value:.3g} once the outcome's "
+                "model corrects it, so the weights leave some confounding. Prefer aipw."
             )
             found = replace(found, warnings=(warning,))
         return replace(holding(found, corrected), details={"corrected": corrected.value})

@@ -105,10 +105,12 @@ class Stratification(EffectEstimator):
         chance, kept = comparison.chance, comparison.kept
         rarer = min(np.sum(kept & comparison.treated), np.sum(kept & comparison.untreated))
         # With a fixed number of bands, the bias would outgrow the standard error.
-        count = self.strata or max(FEWEST_STRATA, math.isqrt(rarer) // 2)
+        count = self.strata or max(FEWEST_STRATA, math.isqrt(int(rarer)) // 2)
         edges = np.quantile(chance[comparison.population], np.arange(1, count) / count)
         cells = np.searchsorted(edges, chance)
-        plain, weights, population = _within_cells(self.name, comparison, cells, kept, sampled=False)
+        plain, weights, population = _within_cells(
+            self.name, comparison, cells, kept, sampled=False
+        )
         if not comparison.problem.is_modelled:
             return plain
         corrected = doubly_robust(comparison, weights, population)
