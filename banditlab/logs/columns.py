@@ -99,6 +99,13 @@ class Columns:
         """Which cells are equal, coded in order of first appearance."""
         return self._selected(self.source.groups(self.require(name)))
 
+    def codes(self, name: str) -> tuple[Ints, int]:
+        """The codes of `groups`, and their number."""
+        if self._rows is None:
+            return self.source.codes(self.require(name))
+        groups = self.groups(name)
+        return groups.codes, len(groups.categories)
+
     def numbers(self, names: Sequence[str], *, blanks: bool = False) -> Floats:
         """One column of finite numbers a name. With `blanks`, blank cells are NaN."""
         names = [self.require(name) for name in ([names] if isinstance(names, str) else names)]

@@ -71,6 +71,11 @@ class Source(ABC):
             return categorical(codes, pd.RangeIndex(len(levels)))
         return _named(codes, levels)
 
+    def codes(self, name: str) -> tuple[Ints, int]:
+        """The codes of `groups` and their number, without the cost of naming them."""
+        codes, levels = ids.coded(self.texts(name), self.rows)
+        return codes, len(levels)
+
     def cell(self, name: str, row: int) -> str:
         for piece in self.texts(name):
             if row < len(piece):
@@ -127,6 +132,16 @@ class FrameSource(Source):
 
     def text(self, name: str) -> pd.Categorical:
         return as_text(self._column(name))
+
+    def codes(self, name: str) -> tuple[Ints, int]:
+        cells = self._column(name).values
+        if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "iu"):
+            return super().codes(name)
+        if (cells[1:] >= cells[:-1]).all():  # ids in order need no hashing
+            codes = np.append(False, cells[1:] != cells[:-1]).cumsum()
+        else:
+            codes = pd.factorize(cells)[0]
+        return codes, int(codes.max()) + 1
 
     def floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
         block, unread = allocate((len(names), self.rows)), set()
