@@ -15,8 +15,8 @@ from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
 from banditlab.core.arrays import Floats, Ints
+from banditlab.core.linear_models import Predictor, chance_of, rows_of, working
 from banditlab.core.regression import ridge
-from banditlab.effects.linear_models import Predictor, chance_of, rows_of, working
 from banditlab.effects.smoothing import fit_smooth
 from banditlab.effects.surfaces import banded, fit_surfaces, patterned_columns, quantile_edges
 from banditlab.effects.terms import MOST_SEARCH_ROWS, fit_terms

@@ -11,6 +11,7 @@ from scipy.special import logit
 
 from banditlab.core.arrays import Bools, Floats, Ints, chunks
 from banditlab.core.errors import InputError
+from banditlab.core.linear_models import fit_linear
 from banditlab.core.parallel import stream
 from banditlab.core.regression import independent
 from banditlab.core.settings import Positive, Range
@@ -18,7 +19,6 @@ from banditlab.effects.base import EffectEstimator
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, effective_dof, spread_of
 from banditlab.effects.least_squares import orthonormal
-from banditlab.effects.linear_models import fit_linear
 from banditlab.effects.results import Estimate
 from banditlab.effects.strata import cells_of, left_out
 

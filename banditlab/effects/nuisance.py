@@ -9,10 +9,10 @@ import numpy as np
 
 from banditlab.core.arrays import Bools, Floats, Ints, chunks
 from banditlab.core.errors import InputError, suggestion
+from banditlab.core.linear_models import Predictor, fit_linear, rows_of
 from banditlab.core.parallel import Advance, spread_jobs, stream
 from banditlab.core.regression import sums_by
 from banditlab.effects.flexible import fit_flexible
-from banditlab.effects.linear_models import Predictor, fit_linear, rows_of
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.estimators.reward_models import seeded_copy

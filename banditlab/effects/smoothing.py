@@ -7,7 +7,7 @@ which nothing changes fade from it, as in recursive feature machines.
 import numpy as np
 
 from banditlab.core.arrays import Floats, chunks
-from banditlab.effects.linear_models import Predictor
+from banditlab.core.linear_models import Predictor
 
 BUMPS = 200
 ROUNDS = 4

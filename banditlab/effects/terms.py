@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banditlab.core.arrays import Floats, chunks
-from banditlab.effects.linear_models import Predictor, newton, working
+from banditlab.core.linear_models import Predictor, newton, working
 
 MOST_SEARCH_ROWS = 10_000
 FEWEST_OF_A_CLASS = 1_000
