@@ -9,8 +9,11 @@ from numpy.random import Generator
 
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import cached_kernel
+from banditlab.core.lanes import TILE, load_over, spread, store
+from banditlab.core.linalg import padded
 from banditlab.core.normals import normals
 from banditlab.core.products import RightFactor
+from banditlab.core.series import exp
 from banditlab.core.settings import Count, Natural, NonNegative, Probability, SettingError
 from banditlab.core.steps import steps
 from banditlab.environments.base import Actions, Block, Features
@@ -68,23 +71,28 @@ class Logistic(_Scored):
     offset: float = 0.0
 
     def pay(self, scored: Block, rng: Generator) -> Block:
-        odds = scored.means  # the scores become chances in place, which is most of a fast round
-        odds *= -self.signal
-        odds -= self.offset
-        with np.errstate(over="ignore"):
-            np.exp(odds, out=odds)
-        clicks = np.empty_like(odds)
-        _click(odds, rng.random(len(odds)), clicks)
-        return replace(scored, rewards=clicks)
+        scores = np.asarray(scored.means, float)
+        room, clicks = np.empty(padded(scores.size, TILE)), np.empty(scores.shape)
+        _sigmoids(scores.ravel(), self.signal, self.offset, room)
+        chances = room[: scores.size].reshape(scores.shape)
+        _click(chances, rng.random(len(chances)), clicks)
+        return replace(scored, means=chances, rewards=clicks)
 
 
 @cached_kernel
-def _click(odds: Floats, uniforms: Floats, clicks: Floats) -> None:
-    """Turn the odds against a click into its chance, and see which actions would get one."""
-    for row in range(len(odds)):
-        for action in steps(0, odds.shape[1], 1):
-            odds[row, action] = chance = 1 / (1 + odds[row, action])
-            clicks[row, action] = uniforms[row] < chance
+def _sigmoids(scores: Floats, signal: float, offset: float, out: Floats) -> None:
+    """NumPy's `exp` would be most of a fast round."""
+    for start in steps(0, len(scores), TILE):
+        part = load_over(scores, start, len(scores) - start, spread(0.0, TILE))
+        store(out, start, 1.0 / (1.0 + exp(-signal * part - offset)))
+
+
+@cached_kernel
+def _click(chances: Floats, uniforms: Floats, clicks: Floats) -> None:
+    """See which actions would get a click."""
+    for row in range(len(chances)):
+        for action in range(chances.shape[1]):
+            clicks[row, action] = uniforms[row] < chances[row, action]
 
 
 @dataclass(frozen=True)

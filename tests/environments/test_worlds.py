@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import banditlab as bl
 from banditlab import environments as worlds
@@ -170,3 +171,10 @@ def test_the_digits_are_those_that_scikit_learn_loads():
     worlds = bl.environments.Classification(), bl.environments.Classification(frame, "target")
     ours, theirs = (bl.draw_log(world, bl.policies.Uniform(), rounds=1797) for world in worlds)
     assert ours.to_frame().equals(theirs.to_frame())
+
+
+@pytest.mark.parametrize(("signal", "offset"), [(1, 0), (0, -3), (8, -9), (300, 0), (1e300, 2)])
+def test_a_clicks_chance_is_the_sigmoid_of_its_score(signal, offset):
+    scores = draw(worlds.Linear(7, 3), 301).means
+    chances = draw(worlds.Logistic(7, 3, signal=signal, offset=offset), 301).means
+    np.testing.assert_allclose(chances, expit(offset + signal * scores), rtol=1e-10, atol=1e-22)
