@@ -59,6 +59,12 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return limit
 
 
+def thread_count(n_jobs: int | None, count: int) -> int:
+    """How many threads `count` jobs get."""
+    wanted: int | None = checked("n_jobs", n_jobs, Jobs)
+    return min(count, wanted if wanted and wanted > 0 else cores())
+
+
 class _StoppedError(Exception):
     pass
 
@@ -67,8 +73,7 @@ def spread_jobs(
     job: Callable[[int, Advance], T], count: int, n_jobs: int | None, progress: Progress | None
 ) -> list[T]:
     """The results of `job(0, advance)` to `job(count - 1, advance)`, in order."""
-    wanted = checked("n_jobs", n_jobs, Jobs)
-    threads = min(count, wanted if wanted and wanted > 0 else cores())
+    threads = thread_count(n_jobs, count)
     lock, stopped, done = threading.Lock(), threading.Event(), 0.0
 
     def advance(share: float) -> None:

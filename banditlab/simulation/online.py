@@ -166,7 +166,7 @@ def simulate(
     plan = Plan(
         environment, several, rounds, replications, seed, Feedback(batch, delay), warm_start
     )
-    n_jobs = useful_jobs(plan.policies, plan.problem, n_jobs)
+    n_jobs = useful_jobs(plan.policies, plan.problem, n_jobs, plan.replications)
     results = spread_jobs(
         lambda index, advance: _replicate(plan, index, advance), plan.replications, n_jobs, progress
     )

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.compiled import Loops, is_built_in, is_compiled
 from banditlab.core.errors import InputError
+from banditlab.core.parallel import thread_count
 from banditlab.core.settings import Range, Settings
 from banditlab.policies.base import NO_DRAW, Policy, Problem
 from banditlab.policies.refitted import Refitted
@@ -164,9 +165,13 @@ class Player:
         return InputError(f"Policy {self.name!r} {problem} in round {round_ + 1:,}.")
 
 
-def useful_jobs(policies: Iterable[Policy], problem: Problem, n_jobs: int | None) -> int | None:
+def useful_jobs(
+    policies: Iterable[Policy], problem: Problem, n_jobs: int | None, replications: int
+) -> int | None:
     """Plain Python holds the interpreter's lock, so its threads would only queue."""
-    return n_jobs if n_jobs == 1 or all(is_compiled(p.start(problem)) for p in policies) else 1
+    if thread_count(n_jobs, replications) == 1:
+        return 1  # known without starting learners, which can be large
+    return n_jobs if all(is_compiled(policy.start(problem)) for policy in policies) else 1
 
 
 def _empty_queue(problem: Problem, feedback: Feedback) -> Queue:

@@ -141,7 +141,7 @@ def replay(
         earlier, later = np.split(parts[index], [plan.warm_start])
         return _run(plan, features, index, earlier, later[is_offered[later]], advance)
 
-    n_jobs = useful_jobs(plan.policies, features.problem, n_jobs)
+    n_jobs = useful_jobs(plan.policies, features.problem, n_jobs, plan.replications)
     runs = spread_jobs(run, plan.replications, n_jobs, progress)
     rewards = {policy.name: [run[i] for run in runs] for i, policy in enumerate(plan.policies)}
     warnings += _check_kept(rewards, len(log), threshold)
