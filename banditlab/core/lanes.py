@@ -105,18 +105,6 @@ def spread(typing: Any, number: Any, width: Any) -> Any:
 
 
 @_intrinsic
-def in_one_lane(typing: Any, number: Any, lane: Any) -> Any:
-    """Four lanes, all zero but one."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers, lanes = (_widened(builder, value, LANES) for value in values)
-        is_chosen = builder.icmp_signed("==", _lane_numbers(LANES), lanes)
-        return builder.select(is_chosen, numbers, numbers.type(None))
-
-    return _Lanes(LANES)(numba.float64, numba.int64), emit
-
-
-@_intrinsic
 def one_lane(typing: Any, value: Any, lane: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.extract_element(*values)

@@ -2,8 +2,7 @@
 
 Vectors are padded with zeros to a multiple of four, and matrices are flat runs of 4 x 4 tiles.
 A symmetric matrix keeps the tiles on and below its diagonal, row by row, which halves the memory
-that a round touches. A panel holds a vector for each action: the first four actions' vectors side
-by side from top to bottom, then the next four's.
+that a round touches. A panel is a matrix with a row for each action, and keeps all its tiles.
 """
 
 import math
@@ -11,18 +10,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from banditlab.core.arrays import Floats
+from banditlab.core.arrays import Floats, Ints
 from banditlab.core.compiled import inlined, kernel
 from banditlab.core.lanes import (
     LANES,
     TILE,
     across,
     column_sums,
-    in_one_lane,
     load,
     load_down,
     load_over,
-    one_lane,
     row_sums,
     spread,
     store,
@@ -65,11 +62,16 @@ def per_action(rows: int, actions: int) -> Floats:
 
 
 def empty_panels(count: int, actions: int, size: int) -> Floats:
-    """In each, cell i of an action's vector is at [action // 4, i, action % 4]."""
-    groups = per_action(1, actions).reshape(-1, 1, LANES)
-    panels = aligned_zeros(count, len(groups), padded(size), LANES)
+    groups = per_action(1, actions).reshape(-1, 1, LANES, 1)
+    panels = aligned_zeros(count, len(groups), padded(size) // LANES, LANES, LANES)
     panels[:] = groups
     return panels
+
+
+def panel_places(actions: int, size: int) -> tuple[Ints, ...]:
+    """The index that shows a panel as a plain matrix, actions x size."""
+    action, cell = np.ogrid[:actions, :size]
+    return action // LANES, cell // LANES, action % LANES, cell % LANES
 
 
 @inlined
@@ -97,32 +99,42 @@ def dot_each(panel: Floats, x: Floats, out: Floats) -> None:
     for action in steps(0, len(out), GROUP):
         left = right = spread(0.0, TILE)
         for i in steps(0, len(x), LANES):
-            part = load_down(x, i)
+            part = across(load(x, i, LANES))
             left += load(panel, at, TILE) * part
             right += load(panel, at + height, TILE) * part
             at += TILE
-        store(out, action, column_sums(left))
-        store(out, action + LANES, column_sums(right))
+        store(out, action, row_sums(left))
+        store(out, action + LANES, row_sums(right))
         at += height
+
+
+@inlined
+def _start_of(action: int, x: Floats) -> int:
+    return (action & -LANES) * len(x) + LANES * (action & LANES - 1)
+
+
+@inlined
+def set_one(panel: Floats, action: int, vector: Floats) -> None:
+    """Replace one action's vector."""
+    for i in steps(0, len(vector), LANES):
+        store(panel, _start_of(action, vector) + LANES * i, load(vector, i, LANES))
 
 
 @inlined
 def add_to_one(panel: Floats, action: int, scale: float, vector: Floats) -> None:
     """Add a multiple of a vector to one action's."""
-    scales, at = across(in_one_lane(scale, action & LANES - 1)), (action & -LANES) * len(vector)
     for i in steps(0, len(vector), LANES):
-        store(panel, at, load(panel, at, TILE) + scales * load_down(vector, i))
-        at += TILE
+        at = _start_of(action, vector) + LANES * i
+        store(panel, at, load(panel, at, LANES) + scale * load(vector, i, LANES))
 
 
 @inlined
 def dot_one(panel: Floats, action: int, x: Floats) -> float:
     """One action's vector times x."""
-    products, at = spread(0.0, TILE), (action & -LANES) * len(x)
+    products = spread(0.0, LANES)
     for i in steps(0, len(x), LANES):
-        products += load(panel, at, TILE) * load_down(x, i)
-        at += TILE
-    return float(one_lane(column_sums(products), action & LANES - 1))
+        products += load(panel, _start_of(action, x) + LANES * i, LANES) * load(x, i, LANES)
+    return float(total(products))
 
 
 @inlined

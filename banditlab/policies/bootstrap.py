@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import kernel
-from banditlab.core.lanes import LANES
+from banditlab.core.linalg import panel_places
 from banditlab.core.settings import NonNegative, Positive, Range
 from banditlab.policies import choice
 from banditlab.policies.base import Learner, Offer, Policy, Problem
@@ -62,6 +62,5 @@ class BootstrapThompson(Policy):
         rng, columns = np.random.default_rng(problem.seed), self.members * problem.actions
         model = ridge(replace(problem, actions=columns), self.penalty, intercept=True)
         starts = rng.normal(0, self.prior / self.penalty**0.5, (model.size, columns))
-        groups, lanes = np.divmod(np.arange(columns), LANES)
-        model.coefficients[groups, : model.size, lanes] = starts.T
+        model.coefficients[panel_places(columns, model.size)] = starts.T
         return Committee(model, self.members, rng.integers(2**64, size=1, dtype=np.uint64))

@@ -80,8 +80,7 @@ class Ridge(NamedTuple):
         if counts[PLAYS] >= counts[RENEW_AT]:
             counts[RENEW_AT] = BOUND_RENEWAL * counts[PLAYS]
             self.flat[action] = linalg.split_last(inverse, self.size, self.direction)
-            for i in steps(0, self.size, 1):
-                self.steep[action // LANES, i, action % LANES] = self.direction[i]
+            linalg.set_one(self.steep, action, self.direction)
 
 
 @inlined

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from banditlab.core import linalg
 from banditlab.core.arrays import Floats
 from banditlab.core.compiled import kernel
-from banditlab.core.lanes import LANES
 from banditlab.core.steps import steps
 from banditlab.policies.base import Offer, Problem
 from banditlab.policies.design import Design, group_of, write_rows
@@ -17,8 +16,6 @@ from banditlab.policies.ridge import MARGIN, Ridge, ridge
 class SharedRidge(NamedTuple):
     design: Design
     fit: Ridge  # its actions are the design's groups, and its context is a row of the design
-    coefficients: Floats  # the fit's, with a row a group
-    steep: Floats  # likewise
     means: Floats
     bounds: Floats
 
@@ -26,8 +23,8 @@ class SharedRidge(NamedTuple):
     def predict(self, offer: Offer) -> None:
         write_rows(self.design, offer, 0, len(self.design.rows))
         for action in steps(0, len(self.design.rows), 1):
-            coefficients = self.coefficients[group_of(self.design, action)]
-            self.means[action] = linalg.dot(self.design.rows[action], coefficients)
+            row, group = self.design.rows[action], group_of(self.design, action)
+            self.means[action] = linalg.dot_one(self.fit.coefficients, group, row)
 
     @kernel
     def width(self, offer: Offer, action: int) -> float:
@@ -39,24 +36,17 @@ class SharedRidge(NamedTuple):
         predict(self, offer)
         for action in steps(0, len(self.design.rows), 1):
             row, group = self.design.rows[action], group_of(self.design, action)
-            steep, flat = linalg.dot(row, self.steep[group]), self.fit.flat[group]
+            steep, flat = linalg.dot_one(self.fit.steep, group, row), self.fit.flat[group]
             self.bounds[action] = MARGIN * math.sqrt(steep * steep + flat * linalg.dot(row, row))
 
     @kernel
     def learn(self, offer: Offer, action: int, reward: float, weight: float) -> None:
         write_rows(self.design, offer, action, action + 1)
         row = Offer(self.design.rows[action], offer.action_features, offer.eligible, offer.round)
-        group = group_of(self.design, action)
-        learn(self.fit, row, group, reward, weight)
-        for i in steps(0, self.design.size, 1):
-            place = group // LANES, i, group % LANES
-            self.coefficients[group, i] = self.fit.coefficients[place]
-            self.steep[group, i] = self.fit.steep[place]
+        learn(self.fit, row, group_of(self.design, action), reward, weight)
 
 
 def shared_ridge(design: Design, penalty: float, logistic: bool = False) -> SharedRidge:
-    actions, columns = design.rows.shape
     fit = ridge(Problem(design.groups, design.size), penalty, intercept=False, logistic=logistic)
-    coefficients, steep = linalg.aligned_zeros(2, design.groups, columns)
-    means, bounds = linalg.per_action(2, actions)
-    return SharedRidge(design, fit, coefficients, steep, means, bounds)
+    means, bounds = linalg.per_action(2, len(design.rows))
+    return SharedRidge(design, fit, means, bounds)

@@ -46,7 +46,8 @@ def test_tiled_algebra_matches_numpy(size):
 @kernel
 def fill_and_multiply(panel, vectors, x, each, singly):
     for action in range(len(vectors)):
-        linalg.add_to_one(panel, action, 2.0, vectors[action])
+        linalg.set_one(panel, action, vectors[action])
+        linalg.add_to_one(panel, action, -3.0, vectors[action])
     for action in range(len(vectors)):
         singly[action] = linalg.dot_one(panel, action, x)
     linalg.dot_each(panel, x, each)
@@ -58,8 +59,8 @@ def test_panels_match_numpy(actions, size):
     vectors, x = rng.normal(size=(actions, size)), rng.normal(size=size)
     [panel], (each, singly) = linalg.empty_panels(1, actions, size), linalg.per_action(2, actions)
     fill_and_multiply(panel, vectors, x, each, singly)
-    assert each[:actions] == pytest.approx(2 * vectors @ x)
-    assert singly[:actions] == pytest.approx(2 * vectors @ x)
+    assert each[:actions] == pytest.approx(-2 * vectors @ x)
+    assert singly[:actions] == pytest.approx(-2 * vectors @ x)
     assert np.isnan(each[actions:]).all()
 
 

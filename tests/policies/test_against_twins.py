@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 
 import banditlab as bl
 from banditlab import policies
+from banditlab.core.linalg import panel_places
 from banditlab.core.parallel import stream
 from banditlab.policies import Offer, Problem
 from banditlab.policies.beta_quadrature import SCRATCH_COLUMNS, beta_chances_of_being_largest
@@ -30,7 +31,7 @@ def thompson(means, widths, t):
 
 def bootstrap():
     learner = policies.BootstrapThompson(members=5).start(Problem(4, 5))
-    starts = learner.model.coefficients.swapaxes(1, 2)[:5, :, :6].reshape(5, -1)
+    starts = learner.model.coefficients[panel_places(20, 6)].reshape(5, -1)
     return twins.Bootstrap(starts, int(learner.coin[0]))
 
 
@@ -156,7 +157,8 @@ def test_a_window_does_not_drift_in_half_a_million_rounds():
     last = np.flatnonzero(actions[-200:] == 0) - 200
     x = np.c_[rounds.offers.contexts[last], np.ones(len(last))]
     expected, _ = twins.ridge(x, list(zip(x, rewards[last], np.ones(len(x)), strict=True)))
-    assert x @ player.learner.model.model.coefficients[0, :, 0] == pytest.approx(expected, abs=1e-5)
+    (found,) = player.learner.model.model.coefficients[panel_places(1, 4)]
+    assert x @ found == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("settings", [{}, {"intercept": False}, {"window": 50}, {"shared": True}])
