@@ -24,15 +24,18 @@ Bools = NDArray[np.bool_]
 
 CHUNK_CELLS = 2**20
 CHUNK_ROWS = 2**16
-LARGEST_IN_MEMORY = 2**25  # bytes
+LARGEST_IN_MEMORY = 2**25  # bytes of a column
+MOST_HELD_COLUMNS = 8  # of that size, in one matrix
 
 _mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """An array of zeros, backed by a temporary file when it is large."""
-    size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
-    if size <= LARGEST_IN_MEMORY or not hasattr(os, "posix_fallocate"):
+    sides = shape if isinstance(shape, tuple) else (shape,)
+    size = math.prod(sides) * np.dtype(dtype).itemsize
+    columns = min(math.prod(sorted(sides)[:-1]), MOST_HELD_COLUMNS)
+    if size <= columns * LARGEST_IN_MEMORY or not hasattr(os, "posix_fallocate"):
         return np.zeros(shape, dtype)
     with needing_room(), tempfile.TemporaryFile() as file:
         # Reserved now, because a mapped write to a full disk kills the process.

@@ -14,7 +14,7 @@ from banditlab.effects.base import ADJUSTMENT, Design
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.logs import Columns, hints, read_table
-from banditlab.logs.layout import matches
+from banditlab.logs.layout import matching
 from banditlab.logs.spelling import header_key, id_text, in_days
 
 MOST_ARMS = 50
@@ -61,7 +61,7 @@ def expand(
         if (column := table.find(pattern)) in taken:
             raise InputError(f"Column {column!r} has another role, so take it out of {key}=.")
         free = [name for name in table.names if name not in (*taken, *ids)]
-        if not (found := [column] if column else [n for n in free if matches(n, pattern)]):
+        if not (found := [column] if column else matching(free, pattern)):
             raise InputError(f"{key}={pattern} matches no column. {suggestion(pattern, free)}")
         chosen += found
     return list(dict.fromkeys(chosen))

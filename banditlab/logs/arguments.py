@@ -115,7 +115,7 @@ def as_features(name: str, values: Any, prefix: str) -> pd.DataFrame:
         if array.dtype.kind in "biuf":
             return pd.DataFrame(array.astype(np.float64, copy=False), columns=names, copy=False)
         return Columns(FrameSource(pd.DataFrame(array, columns=names))).features(list(names))
-    refuse_repeated_names(labels := [str(column) for column in values.columns], name)
+    refuse_repeated_names(labels := [str(column) for column in values.columns.tolist()], name)
     if all(kind == np.float64 for kind in values.dtypes):
         frame = values.copy(deep=False)
         frame.index, frame.columns = pd.RangeIndex(len(frame)), pd.Index(labels)
@@ -182,10 +182,14 @@ def mask_of(sizes: list[int], ids: Any, actions: "pd.Index[Any]") -> "csr_array[
     return mask
 
 
-def column_numbers(actions: "pd.Index[Any]", ids: Iterable[object]) -> Ints:
+def column_numbers(actions: Iterable[object], ids: Iterable[object]) -> Ints:
     """Where each id stands among `actions`, compared as text, or else -1."""
-    numbers = {id_text(action): number for number, action in enumerate(actions.tolist())}
-    return np.array([numbers.get(id_text(name), -1) for name in ids], np.int64)
+    numbers = {id_text(action): number for number, action in enumerate(_items(actions))}
+    return np.array([numbers.get(id_text(name), -1) for name in _items(ids)], np.int64)
+
+
+def _items(values: Iterable[object]) -> Iterable[object]:
+    return values.tolist() if isinstance(values, pd.Index) else values  # an index is slow to walk
 
 
 def as_actions(actions: Any) -> "pd.Index[Any]":
@@ -196,10 +200,11 @@ def as_actions(actions: Any) -> "pd.Index[Any]":
         return pd.RangeIndex(int(actions))
     length("actions", actions)
     index = actions if isinstance(actions, pd.Index) else pd.Index(list(actions))
-    if index.hasnans or (index.dtype.kind not in "iu" and "" in index):
+    ids = [] if index.dtype.kind in "iu" else index.tolist()
+    if index.hasnans or "" in ids:
         raise InputError("actions holds a blank id.")
-    if index.dtype.kind not in "iu":
-        index = pd.Index([id_text(action) for action in index.tolist()])
+    if index.dtype.kind not in "iu" and not (ids and index.dtype == "str"):
+        index = pd.Index(list(map(id_text, ids)))
     if not index.is_unique:
         raise InputError(f"actions names {listed(index[index.duplicated()])} more than once.")
     return index

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from banditlab.core.errors import InputError, counted, listed
@@ -11,7 +12,7 @@ from banditlab.logs.layout import Layout, assign_roles, choose_context, is_targe
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.record import Log, take_fields, widen_fields
 from banditlab.logs.repairs import Repairs
-from banditlab.logs.rows import without_unused
+from banditlab.logs.rows import are_used
 from banditlab.logs.spelling import id_text, natural_order
 
 
@@ -39,16 +40,18 @@ def assemble(table: Columns, layout: Layout, options: ReadOptions) -> Log:
     given |= _read_actions(given, roles, layout, options)
     given |= _read_roles(table, roles)
     features = choose_context(table, layout, options.context, roles)
-    context = table.features(list(features.values())).set_axis(list(features), axis=1)
+    context = table.features(list(features.values()))
+    if list(features) != list(features.values()):
+        context = context.set_axis(list(features), axis=1)
     used = {*roles.values(), *layout.consumed, *features.values()}
     left_out = [name for name in table.names if name not in used and not is_target(name)]
 
-    for name, column in features.items():
-        cells = context[name].values
-        if isinstance(cells, pd.Categorical) and not table.source.is_categorical(column):
+    for (name, column), kind in zip(features.items(), context.dtypes, strict=True):
+        if kind != np.float64 and not table.source.is_categorical(column):
+            cells: Any = context[name].values
             layout.warnings += hints.spoilt_numbers(table, column, cells)
             layout.warnings += hints.dates_as_categories(column, cells)
-    layout.warnings += hints.lookalike_actions(given["actions"])
+    layout.warnings += hints.lookalike_actions(given["actions"].tolist())
     if "user_id" not in roles and options.user_id is None:
         layout.warnings += hints.repeating_users(table, [*left_out, *features.values()])
     for name in ("propensity_floor", "reward_range", "adaptive"):
@@ -84,7 +87,9 @@ def _read_actions(
 ) -> dict[str, Any]:
     """The arguments of Log that have a column or a row for each action."""
     table, logged = given["other"], given["action"]
-    known = {*logged.categories, *map(id_text, () if layout.actions is None else layout.actions)}
+    known = set(logged.categories.tolist())
+    if layout.actions is not None:
+        known.update(map(id_text, layout.actions.tolist()))
     sets = items = None
     if "eligible" in roles:
         sets = choices.EligibleSets(table, roles["eligible"], logged.categories)
@@ -111,7 +116,7 @@ def _read_actions(
     if items:
         found["action_features"] = items.features(actions, logged)
     if columns:
-        _refuse_missing_columns(without_unused(logged), columns)
+        _refuse_missing_columns(logged, columns)
         found["logging_probabilities"], notes = choices.read_probabilities(
             table, columns, actions, options.propensity_unit == "percent"
         )
@@ -130,7 +135,8 @@ def _all_actions(known: list[str], layout: Layout, options: ReadOptions) -> "pd.
 
 
 def _refuse_missing_columns(logged: pd.Categorical, columns: dict[str, str]) -> None:
-    if missing := [action for action in logged.categories if action not in columns]:
+    used = logged.categories[are_used(logged.codes, len(logged.categories))]
+    if missing := [action for action in used.tolist() if action not in columns]:
         raise InputError(
             f"There are logging probabilities ({listed(columns.values(), 3)}), but no column for "
             f"{counted(len(missing), 'logged action')}: {listed(missing)}. "

@@ -44,8 +44,9 @@ def text_of(cells: Cells) -> Cells:
     if types.is_dictionary(kind):
         return text_of(cells.dictionary_decode())
     if is_text(kind):
-        cells = cells.cast(TEXT)
-        has_empty = not np.diff(parts_of(cells)[0]).all()
+        cells = _as_large(cells)
+        starts = parts_of(cells)[0]
+        has_empty = (starts[1:] == starts[:-1]).any()
         return pc.if_else(pc.equal(cells, ""), None, cells) if has_empty else cells
     if types.is_integer(kind) or types.is_boolean(kind):
         return cells.cast(TEXT)
@@ -58,6 +59,10 @@ def text_of(cells: Cells) -> Cells:
     if kind == pa.float32():  # by its shortest digits, which Python's float would lose
         levels = levels.cast(TEXT).cast(pa.float64())
     return pa.array(map(_as_text, levels.to_pylist()), TEXT).take(coded.indices)
+
+
+def _as_large(cells: Cells) -> Cells:
+    return cells if cells.type == TEXT else cells.cast(TEXT)  # a cast that does nothing is not free
 
 
 def _as_text(value: Any) -> str | None:
@@ -132,9 +137,10 @@ def _converted(cells: Cells, kind: Any) -> NDArray[Any] | None:
 
 def unpadded(cells: Cells, are_guarded: bool = False) -> Cells:
     """CSV cells without the spaces around them, or the apostrophe that `guard_cell` put first."""
-    starts, data = parts_of(cells := cells.cast(TEXT))
+    starts, data = parts_of(cells := _as_large(cells))
     text = data[starts[0] : starts[-1]]
-    if not ((text <= ord("'" if are_guarded else " ")) | (text == 0xA0)).any():
+    # As signed bytes, those outside ASCII are below the space too.
+    if text.view(np.int8).min(initial=127) > ord("'" if are_guarded else " "):
         return cells
     trimmed = pc.utf8_trim(cells, PADDING)
     if are_guarded:

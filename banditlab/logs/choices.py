@@ -85,7 +85,7 @@ def probability_columns(
     """The `logging_<action>` column of each action that has one."""
     found = table.with_prefix(prefix or "logging_")
     found = {suffix: name for suffix, name in found.items() if name not in used}
-    numbers = match_ids(pd.Index(known), found, headers=True)
+    numbers = match_ids(known, found, headers=True)
     if not (numbers >= 0).any():
         if prefix:
             raise InputError(
@@ -94,7 +94,7 @@ def probability_columns(
             )
         return {}
     unknown = [name for name, number in zip(found.values(), numbers, strict=True) if number < 0]
-    kinds = table.features(unknown).dtypes
+    kinds = table.features(unknown).dtypes if unknown else pd.Series()
     columns = {}
     for (suffix, name), number in zip(found.items(), numbers, strict=True):
         if number >= 0:
@@ -110,7 +110,7 @@ def read_probabilities(
     table: Columns, columns: dict[str, str], actions: "pd.Index[Any]", in_percent: bool
 ) -> tuple[Floats, list[str]]:
     """One column an action, and notes. What is left out is 0, which the sums will bear out."""
-    ids = [action for action in map(id_text, actions) if action in columns]
+    ids = [action for action in map(id_text, actions.tolist()) if action in columns]
     values = table.numbers([columns[action] for action in ids], blanks=True)
     scale = 100 if in_percent and np.nansum(values[0]) > 2 else 1
     matrix = values if len(ids) == len(actions) else allocate((len(table), len(actions)))

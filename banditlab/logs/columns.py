@@ -14,11 +14,20 @@ from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.logs import spelling
 from banditlab.logs.cells import TEXT, Cells
-from banditlab.logs.rows import flagged, frame_over, gather, take_rows, with_levels, without_unused
+from banditlab.logs.rows import (
+    are_used,
+    categorical,
+    flagged,
+    frame_over,
+    gather,
+    named,
+    renumbered,
+)
 from banditlab.logs.source import Source
 from banditlab.logs.spelling import Times, header_key
 
 MOST_SORTED_LEVELS = 100_000
+MOST_NAMED_GROUPS = 1_000_000  # more users than this are numbered, since each name costs memory
 
 
 class Columns:
@@ -60,17 +69,18 @@ class Columns:
         """The column called `name`, forgiving case and spacing."""
         if name in self._exact:
             return name
-        matches = self._by_key.get(header_key(name), [])
-        if len(matches) > 1:
-            raise InputError(f"{name!r} could be any of the columns {listed(map(repr, matches))}.")
-        return matches[0] if matches else None
+        key = header_key(name)
+        if len(self._by_key) < len(self.names):
+            matches = [column for column in self.names if header_key(column) == key]
+            if len(matches) > 1:
+                raise InputError(
+                    f"{name!r} could be any of the columns {listed(map(repr, matches))}."
+                )
+        return self._by_key.get(key)
 
     @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        columns: dict[str, list[str]] = {}
-        for name in self.names:
-            columns.setdefault(header_key(name), []).append(name)
-        return columns
+    def _by_key(self) -> dict[str, str]:
+        return dict(zip(map(header_key, self.names), self.names, strict=True))
 
     def require(self, name: str) -> str:
         if (column := self.find(name)) is None:
@@ -85,10 +95,12 @@ class Columns:
 
     def text(self, name: str) -> pd.Categorical:
         """The cells as text, with numbers first among the levels. Blank cells are missing."""
-        cells = self._selected(self.source.text(self.require(name)))
-        if len(cells.categories) > MOST_SORTED_LEVELS:
-            return cells
-        return with_levels(cells, spelling.natural_order(cells.categories.tolist()))
+        codes, levels = self._coded(name)
+        if len(levels) <= MOST_SORTED_LEVELS:
+            places = {level: place for place, level in enumerate(levels.to_pylist())}
+            order = np.array([places[level] for level in spelling.natural_order(places)], int)
+            codes, levels = renumbered(codes, np.argsort(order), len(order)), levels.take(order)
+        return named(codes, levels)
 
     def texts(self, name: str) -> Cells:
         """The cells as Arrow text, which for ids is far cheaper than `text`."""
@@ -97,7 +109,10 @@ class Columns:
 
     def groups(self, name: str) -> pd.Categorical:
         """Which cells are equal, coded in order of first appearance."""
-        return self._selected(self.source.groups(self.require(name)))
+        codes, levels = self._coded(name)
+        if len(levels) > MOST_NAMED_GROUPS:
+            return categorical(codes, pd.RangeIndex(len(levels)))
+        return named(codes, levels)
 
     def codes(self, name: str) -> tuple[Ints, int]:
         """The codes of `groups`, and their number."""
@@ -186,8 +201,13 @@ class Columns:
     def _in_source(self, rows: Ints) -> Ints:
         return rows if self._rows is None else gather(self._rows, rows)
 
-    def _selected(self, cells: pd.Categorical) -> pd.Categorical:
-        return cells if self._rows is None else without_unused(take_rows(cells, self._rows))
+    def _coded(self, name: str) -> tuple[Ints, Cells]:
+        codes, levels = self.source.coded(self.require(name))
+        if self._rows is None:
+            return codes, levels
+        is_used = are_used(codes := gather(codes, self._rows), len(levels))
+        levels = levels.filter(is_used)
+        return renumbered(codes, np.cumsum(is_used) - 1, len(levels)), levels
 
     def _floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
         block, unread = self.source.floats(names)

@@ -1,136 +1,116 @@
-"""The dialect, header and rows of a CSV file."""
+"""The rows of a CSV file, a block of lines at a time."""
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from banditlab.core.arrays import Ints
 from banditlab.core.errors import InputError, counted
-from banditlab.logs import spelling
-from banditlab.logs.cells import TEXT, Cells, text_of, unpadded
-from banditlab.logs.files import LONGEST_LINE, BadLineError, Block, Places, read_head
-from banditlab.logs.options import SEPARATORS, ReadOptions
+from banditlab.logs.cells import TEXT, Cells
+from banditlab.logs.dialects import Dialect, reader_of, span_of
+from banditlab.logs.files import BadLineError, Block, Places
+from banditlab.logs.tables import Piece
+
+# What a column is likely to be asked for. A wrong guess costs only time.
+Use = Literal["numbers", "text", "either"]
+Uses = Callable[[str], Use | None]
+
+NUMBERS = pa.float64()
+PLAIN = pa.string()
+_LEVELS = pa.dictionary(pa.int32(), PLAIN)
+_NUMBERS = {mark: re.compile(rf"((-?\d+([{mark}]\d+)?([eE][+-]?\d+)?)?\n)*") for mark in (".", ",")}
+
+
+def likely_types(dialect: Dialect, uses: dict[int, Use | None], decimal: str) -> dict[int, Any]:
+    """The type that is quickest for each column, to judge by its use and its first cells."""
+    rows = [row for row in dialect.body if len(row) == len(dialect.names)]
+    types = dict.fromkeys(uses, PLAIN)
+    for place, use in uses.items():
+        first = "\n".join([row[place] for row in rows[:8]]) + "\n"
+        if use != "text" and _NUMBERS[decimal].fullmatch(first):
+            if (use == "numbers" and first.strip()) or (use and decimal in first):
+                types[place] = NUMBERS
+        elif 2 * len({row[place] for row in rows}) < len(rows):
+            types[place] = _LEVELS
+        elif use == "text":
+            types[place] = TEXT
+    return types
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Parser:
+    """Arrow's reading of some columns, which are given by their places."""
+
     separator: str
-    names: list[str]
-    header_end: int  # the header's last line
-    titles: int  # lines of text above the header
-    body: list[list[str]]  # the first rows
+    width: int
+    types: dict[int, Any]
+    decimal: str = "."
 
-    @property
-    def has_decimal_commas(self) -> bool:
-        if not any("," in "".join(row) for row in self.body):
-            return False
-        cells = {cell.strip() for row in self.body for cell in row}
-        has_points = any(map(spelling.DECIMAL_POINT.fullmatch, cells))
-        return any(map(spelling.DECIMAL_COMMA.fullmatch, cells)) and not has_points
-
-
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _span(cells: list[str]) -> int:
-    """The number of cells up to the last that is filled."""
-    span = len(cells)
-    while span and not cells[span - 1].strip():
-        span -= 1
-    return span
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
-
-
-def find_dialect(path: Path, options: ReadOptions) -> Dialect:
-    """No library's guess both skips title lines and keeps the rows above an early ragged one."""
-    head = read_head(path, options.encoding)
-    seen = [mark for mark in SEPARATORS.values() if mark == "," or mark in "".join(head)]
-    marks = [options.separator_mark] if options.separator_mark else seen
-    return max((_try_separator(path, head, mark) for mark in marks), key=lambda fit: fit[0])[1]
-
-
-def _try_separator(
-    path: Path, head: list[str], separator: str
-) -> tuple[tuple[bool, bool, float, int], Dialect]:
-    """How well a separator fits the first lines, and the dialect that goes with it."""
-    reader = _reader(head, separator)
-    rows = [(reader.line_num, cells) for cells in reader if _span(cells)]
-    if not rows:
-        raise InputError(f"{path} is empty.")
-    titles = _count_titles([cells for _, cells in rows])
-    (header_end, header), body = rows[titles], [cells for _, cells in rows[titles + 1 :]]
-    names = [name.strip() for name in header]
-    # Decimal commas or lists of ids can split rows evenly too, but they leave the header whole.
-    is_wordy = not (titles and _has_numbers(names))
-    evenness = sum(len(row) == len(names) for row in body) / max(len(body), 1)
-    fit = (_span(header) > 1, is_wordy, evenness - titles / (len(rows) + 1), len(names))
-    return fit, Dialect(separator, names, header_end, titles, body)
-
-
-def _has_numbers(cells: list[str]) -> bool:
-    return any(cell.lstrip(" -")[:1].isdigit() for cell in cells)
-
-
-def _count_titles(rows: list[list[str]]) -> int:
-    """How many rows come before the header: short ones, with few filled cells."""
-    lengths = Counter(map(len, rows))
-    usual = max(lengths, key=lambda length: (lengths[length], length))
-    width = max(_span(cells) for cells in rows if len(cells) == usual)
-    titles = next(
-        at
-        for at, cells in enumerate(rows)
-        if _span(cells) >= width or _filled(cells) > max(2, width // 2)
-    )
-    # Numbers below a row of several words are data under a header that is too short.
-    return titles - (titles > 0 and _filled(rows[titles - 1]) > 1 and _has_numbers(rows[titles]))
-
-
-def parse_regular(block: Block, dialect: Dialect, places: Sequence[int]) -> list[Cells] | None:
-    """The columns at `places`, if each line of the block is one whole row that is not blank."""
-    separator = dialect.separator
-    if separator == " " or not separator.isascii() or not _has_plain_quotes(block.data, separator):
-        return None
-    names = [str(place) for place in range(len(dialect.names))]
-    wanted = [names[place] for place in places]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(block.data),
+    @cached_property
+    def _options(self) -> tuple[Any, Any, Any]:
+        types = {f"f{place}": kind for place, kind in self.types.items()}
+        return (
             pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(block.data) + 1
+                column_names=[f"f{place}" for place in range(self.width)],
+                use_threads=False,
+                block_size=2**30,
             ),
-            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(wanted, pa.string()),
-                include_columns=wanted,
+                column_types=types,
+                include_columns=list(types),
                 check_utf8=False,
                 null_values=[""],
                 strings_can_be_null=True,
+                decimal_point=self.decimal,
             ),
         )
-    except pa.ArrowInvalid:
-        return None
-    if len(table) != block.size:
-        return None
-    columns: list[Cells] = table.combine_chunks().to_batches()[0].columns
-    is_blank = np.ones(block.size, bool)
-    for cells in columns:
-        is_blank &= text_of(unpadded(cells)).is_null().to_numpy(zero_copy_only=False)
-        if not is_blank.any():
-            return columns
-    return None
+
+    def parse(self, data: Any) -> Any:
+        table = pyarrow.csv.read_csv(pa.py_buffer(data), *self._options)
+        batches = (table.combine_chunks() if table[0].num_chunks > 1 else table).to_batches()
+        return batches[0] if len(table) else None
+
+    def parse_regular(self, block: Block) -> tuple[Any, range | Ints] | None:
+        """The rows and their lines, if none is ragged or blank and every cell fits its type."""
+        separator = self.separator
+        if separator == " " or not (
+            separator.isascii() and _has_plain_quotes(block.data, separator)
+        ):
+            return None
+        try:
+            batch = self.parse(block.data)
+        except pa.ArrowInvalid:
+            return None
+        if batch is None or _may_have_blank_rows(batch):
+            return None
+        lines = block.numbers if len(batch) == block.size else _first_lines(block)
+        return (batch, lines) if len(lines) == len(batch) else None
+
+
+def _may_have_blank_rows(batch: Any) -> bool:
+    is_blank = np.ones(len(batch), bool)
+    for cells in map(batch.column, range(batch.num_columns)):
+        cells = cells if cells.type == NUMBERS else Piece(0, 0, cells, is_padded=True).tidied()
+        if not cells.null_count or not (is_blank := is_blank & np.asarray(cells.is_null())).any():
+            return False
+    return True
+
+
+def _first_lines(block: Block) -> Ints:
+    """The lines that are not empty, and do not go on with a quoted cell."""
+    codes, starts = np.frombuffer(block.data, np.uint8), block.starts()
+    is_outside = np.searchsorted(np.flatnonzero(codes == ord('"')), starts) % 2 == 0
+    return block.line + np.flatnonzero(is_outside & ~np.isin(codes[starts], list(b"\r\n")))
 
 
 def _has_plain_quotes(data: bytes, separator: str) -> bool:
@@ -162,8 +142,8 @@ def parse_rows(
                 is_padded = '" ' in last_line and dialect.separator != " "
                 yield padded.sub(r"\1", last_line) if is_padded else last_line
 
-    reader, width = _reader(lines(), dialect.separator, strict=True), len(dialect.names)
-    needed, rows, numbers = _span(dialect.names), [], []
+    reader, width = reader_of(lines(), dialect.separator, strict=True), len(dialect.names)
+    needed, rows, numbers = span_of(dialect.names), [], []
     while (line := block.line + reader.line_num) < end or not reader.line_num:
         try:
             cells = next(reader)
@@ -173,7 +153,7 @@ def parse_rows(
                 raise InputError(f"In {path}, line {line} {fault}. Mend the file.") from None
             places.fault(path, line, BadLineError(fault))
             continue
-        if not (span := _span(cells)):
+        if not (span := span_of(cells)):
             continue
         if needed <= len(cells) and span <= width:
             numbers.append(line)

@@ -1,8 +1,8 @@
 """Find the user's files, read their lines, and remember which line each row came from."""
 
+import codecs
 import glob
 import gzip
-import io
 import json
 import os
 import re
@@ -11,6 +11,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
@@ -26,6 +27,7 @@ DEEPEST_NESTING = 32
 HEAD_LINES = 200
 BLOCK_SIZE = 2**20
 
+_BREAK = re.compile(rb"\r\n?|\n")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -111,30 +113,55 @@ def read_blocks(
     skip: int = 0,
     longest: int = LONGEST_LINE,
 ) -> Iterator[Block]:
-    """The lines after the first `skip`, about `size` characters at a time."""
+    """The lines after the first `skip`, about `size` bytes at a time."""
+    line = 1
     with open_bytes(path) as file:
-        stream = io.TextIOWrapper(file, encoding or "utf-8", "surrogateescape", newline="")
-        line = 1 + sum(1 for _ in islice(stream, skip))
+        pieces: Iterator[bytes] = iter(partial(file.read, min(size, longest)), b"")
+        if encoding:  # a byte that it cannot decode is passed on as one that is not UTF-8
+            texts = codecs.iterdecode(pieces, encoding, "surrogateescape")
+            pieces = (text.encode(errors="surrogatepass") for text in texts)
         try:
-            while text := stream.read(min(size, longest)) + stream.readline(longest + 1):
-                if "\ufeff" in text:  # files that were joined have one each
-                    text = re.sub("(?<![^\r\n])\ufeff", "", text)
-                data = text.encode()
+            for data in _whole_lines(pieces, 4 * longest):
                 if (place := data.find(0)) >= 0:
                     raise _not_text(path, encoding, line + _count_breaks(data[:place]))
-                count = _count_breaks(data) + (not text.endswith(("\n", "\r")))
-                if len(text) > longest and len(data.splitlines()[-1].decode()) >= longest:
+                if len(data) > longest and (count := _long_line(data, longest)) is not None:
                     raise InputError(
-                        f"Line {line + count - 1} of {path} is over the limit of "
+                        f"Line {line + count} of {path} is over the limit of "
                         f"{longest:,} characters."
                     )
-                yield Block(data, line, count)
-                line += count
-        except UnicodeEncodeError as error:  # at a byte that could not be decoded
-            line += _count_breaks(error.object[: error.start].encode())
+                if not data.isascii() and "\ufeff" in (text := data.decode()):
+                    data = re.sub("(?<![^\r\n])\ufeff", "", text).encode()  # one a joined file
+                if line <= skip:
+                    ends = [end.end() for end in islice(_BREAK.finditer(data), skip + 1 - line)]
+                    line += len(ends)
+                    data = data[ends[-1] :] if line > skip else b""
+                if data:
+                    count = _count_breaks(data) + (not data.endswith((b"\n", b"\r")))
+                    yield Block(data, line, count)
+                    line += count
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError) and error.encoding == "utf-8":
+                line += _count_breaks(error.object[: error.start])
             raise _not_text(path, encoding, line) from None
-        except UnicodeError:
-            raise _not_text(path, encoding, line) from None
+
+
+def _whole_lines(pieces: Iterator[bytes], most: int) -> Iterator[bytes]:
+    """The same bytes, cut only at line breaks, or in a line of over `most`."""
+    waiting: list[Any] = []
+    for piece in pieces:
+        # A last \r may be half of a break.
+        if end := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1:
+            yield b"".join([*waiting, memoryview(piece)[:end]])
+            waiting.clear()
+        waiting.append(piece[end:])
+        if sum(map(len, waiting)) > most:
+            break
+    yield b"".join(waiting)
+
+
+def _long_line(data: bytes, longest: int) -> int | None:
+    lengths = (len(line.decode(errors="replace")) for line in data.splitlines())
+    return next((at for at, length in enumerate(lengths) if length >= longest), None)
 
 
 def _breaks(data: bytes) -> Bools:

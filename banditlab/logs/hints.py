@@ -16,7 +16,7 @@ from banditlab.logs.spelling import header_key
 SAMPLE_ROWS = 200_000
 
 _PERSON = "user|customer|cust|visitor|member|account|client|subscriber|patient|player|person"
-USER_ID = re.compile(
+_USER_ID = re.compile(
     rf"(.*[_.])?(({_PERSON}|session|device|cookie|household)_?(id|uuid|guid|key|hash|no|number)"
     rf"|uid|username|email)|(.*\.)?({_PERSON}|session|cookie)"
 )
@@ -29,9 +29,13 @@ _DATE = re.compile(
 ROWS_A_CATEGORY = 10
 
 
+def is_user_id(key: str) -> bool:
+    return key[-1:].isalpha() and bool(_USER_ID.fullmatch(key))  # wide tables number their names
+
+
 def repeating_users(table: Columns, names: Iterable[str]) -> Iterator[str]:
     for name in names:
-        if USER_ID.fullmatch(header_key(name)):
+        if is_user_id(header_key(name)):
             sample = table.source.sample(name, SAMPLE_ROWS)
             users, rows = len(sample.unique()), len(sample)
             if 1 < users < rows:

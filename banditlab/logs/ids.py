@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from banditlab.core.arrays import CHUNK_ROWS, Ints, allocate, chunks, release
-from banditlab.logs.cells import TEXT, Cells, parts_of
+from banditlab.logs.cells import TEXT, Cells, parts_of, text_of
 from banditlab.logs.rows import code_type
 from banditlab.logs.spool import Spool
 
 SHARE_ROWS = 2**20  # ids that are compared at once
+HELD_SHARES = 4  # where a row takes little memory
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
@@ -24,15 +25,18 @@ def coded(pieces: Iterable[Cells], rows: int) -> tuple[Ints, Cells]:
     codes, start = allocate(rows, np.int32), 0
     levels, waiting, count = pa.array([], TEXT), [], 0
     for piece in pieces:
-        waiting.append(piece)
+        waiting.append(_with_places(piece))
         count += len(piece)
         # The known cells are hashed again each time, so more new ones must share that cost.
-        if count >= max(SHARE_ROWS, 3 * len(levels)) or start + count == rows:
-            found = pa.chunked_array([levels, *waiting]).dictionary_encode()
-            for part in found[len(levels) :].chunks:
-                codes[start : start + len(part)] = part.indices.fill_null(-1).to_numpy()
-                start += len(part)
-            levels, waiting, count = found.chunks[-1].dictionary, [], 0
+        if count >= max(HELD_SHARES * SHARE_ROWS, 3 * len(levels)) or start + count == rows:
+            found = pa.chunked_array([levels, *(cells for cells, _ in waiting)]).dictionary_encode()
+            numbers = pa.chunked_array([part.indices for part in found.chunks], pa.int32())
+            numbers, end = numbers.fill_null(-1).to_numpy(), len(levels)
+            for cells, places in waiting:
+                part = numbers[end : (end := end + len(cells))]
+                part = part if places is None else np.append(part, np.int32(-1)).take(places)
+                codes[start : (start := start + len(part))] = part
+            levels, waiting, count = found.chunks[-1].dictionary if found.chunks else levels, [], 0
             release()
     if code_type(len(levels)) is np.int32:
         return codes, levels
@@ -42,11 +46,43 @@ def coded(pieces: Iterable[Cells], rows: int) -> tuple[Ints, Cells]:
     return short, levels
 
 
+def _with_places(piece: Cells) -> tuple[Cells, Ints | None]:
+    """Text in order of appearance, and each row's place in it, unless it has a cell a row."""
+    if piece.type == TEXT:
+        return piece, None
+    is_coded = pa.types.is_dictionary(piece.type)
+    used = (piece.indices if is_coded else piece).dictionary_encode()
+    cells = piece.dictionary.take(used.dictionary) if is_coded else used.dictionary.cast(TEXT)
+    return cells, (used.indices.fill_null(-1) if used.null_count else used.indices).to_numpy()
+
+
+def are_distinct(pieces: Iterable[Cells], rows: int) -> bool:
+    """Whether hashes alone show that no cell repeats. They sort far faster than ids."""
+    hashes, end, kinds = allocate(rows, np.uint64), 0, set()
+    for piece in pieces:
+        kinds.add(kind := piece.type if pa.types.is_integer(piece.type) else TEXT)
+        cells = text_of(piece) if pa.types.is_dictionary(piece.type) else piece
+        cells = cells.drop_null() if cells.null_count else cells
+        found = _hashes(cells) if kind == TEXT else cells.to_numpy().astype(np.uint64) * _MIXER
+        hashes[end : (end := end + len(found))] = found
+    runs = np.array_split(hashes[:end], 1 + end // (HELD_SHARES * SHARE_ROWS))
+    edges = np.arange(1, len(runs), dtype=np.uint64) * np.uint64((2**64 - 1) // len(runs))
+    for at, run in enumerate(runs):
+        run.sort()
+        runs[at] = np.split(run, run.searchsorted(edges))
+        release()
+    for share in zip(*runs, strict=True):
+        ordered = np.sort(np.concatenate(share)) if len(share) > 1 else share[0]
+        if (ordered[1:] == ordered[:-1]).any():
+            return False
+        release()
+    return len(kinds) == 1  # 7 and "7" have different hashes
+
+
 def repeats(pieces: Iterable[Cells], rows: int) -> Ints:
     """The rows whose cell is not blank and has occurred before, in order."""
     found = [np.empty(0, np.int64)]
     for share in _shares(pieces, _count_shares(rows)):
-        # Hashes sort far faster than ids, and mostly show that there is nothing to look for.
         ordered = np.sort(share["hash"].to_numpy())
         if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
             suspects = share.filter(pc.is_in(share["hash"], pa.array(twice)))

@@ -31,7 +31,7 @@ def _parse_typed(block: Block) -> Any:
     try:
         options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1)
         table = pyarrow.json.read_json(pa.py_buffer(block.data), options)
-        table.validate(full=b"\\u" in block.data)  # an escape may be half a character
+        table.validate(full=b"\\" in block.data)  # an escape may be half a character
     except pa.ArrowException:
         return None
     is_whole = len(table) == block.size and table.num_columns
@@ -42,7 +42,7 @@ def parse_regular(block: Block) -> dict[str, Cells] | None:
     """Numbers and dates keep their types here, and so lose their spelling."""
     if (batch := _parse_typed(block)) is None:
         return None
-    ways = list(leaves(batch.schema))
+    ways = [way for way, _ in leaves(batch.schema)]
     columns = {".".join(way): leaf(batch, way) for way in ways}
     if len(columns) < len(ways) or max(map(len, ways), default=np.inf) > files.DEEPEST_NESTING:
         return None

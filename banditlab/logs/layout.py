@@ -1,9 +1,9 @@
 """What a format knows about its table, and which column takes which role."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from typing import Any
 
 import pandas as pd
@@ -83,8 +83,11 @@ def choose_context(
     if patterns is None:
         return {name: column for name, column in layout.context.items() if column not in used}
     outcomes = {roles[role]: role for role in ("action", "reward", "propensity") if role in roles}
-    free = [name for name in table.names if name not in used and not is_target(name)]
     chosen: dict[str, str] = {}
+
+    def free(names: list[str]) -> list[str]:
+        return [name for name in names if name not in used and not is_target(name)]
+
     for pattern in patterns:
         if table.find(pattern) or not re.search(r"[*?\[]", pattern):
             column = layout.context.get(pattern) or _named(table, layout, "context", pattern)
@@ -100,12 +103,13 @@ def choose_context(
                 "context cannot be every other column: one recorded after the action would bias "
                 "the estimates. Name the columns, or a family of them such as geo_*."
             )
-        found = [name for name in free if matches(name, pattern)]
-        if not found:
-            raise InputError(f"context={pattern} matches none of: {listed(free, 20)}.")
+        if not (found := free(matching(table.names, pattern))):
+            raise InputError(f"context={pattern} matches none of: {listed(free(table.names), 20)}.")
         chosen |= {name: name for name in found if name not in chosen}
     return {name: column for column, name in chosen.items()}
 
 
-def matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(name, pattern) or fnmatchcase(header_key(name), header_key(pattern))
+def matching(names: Iterable[str], pattern: str) -> list[str]:
+    """The names that a wildcard fits, forgiving case and spacing."""
+    exact, loose = (re.compile(translate(text)).match for text in (pattern, header_key(pattern)))
+    return [name for name in names if exact(name) or loose(header_key(name))]

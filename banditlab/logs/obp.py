@@ -18,7 +18,8 @@ from banditlab.logs.rows import frame_over
 from banditlab.logs.source import FrameSource, Source
 
 _PROPENSITIES = ("propensity_score", "action_prob")
-COLUMNS = ("timestamp", "item_id", "click", "user_feature_*", *_PROPENSITIES)
+COLUMNS = ("timestamp", "item_id", "click", *_PROPENSITIES)
+CONTEXT = "user_feature_"
 _ITEM_FILES = ("item_context.csv", "item_context.csv.gz")
 _KEYS = {"action": "action", "reward": "reward", "pscore": "propensity", "position": "position"}
 
@@ -26,8 +27,8 @@ _KEYS = {"action": "action", "reward": "reward", "pscore": "propensity", "positi
 def is_open_bandit(table: Columns) -> bool:
     return (
         not table.find(METADATA)
-        and bool(table.with_prefix("user_feature_"))
         and all(map(table.find, ("item_id", "position", "click")))
+        and bool(table.with_prefix(CONTEXT))
         and any(map(table.find, _PROPENSITIES))
     )
 
@@ -41,7 +42,7 @@ def open_bandit_layout(table: Columns) -> Layout:
             "propensity": propensity,
             "time": "timestamp",
         },
-        context={name: name for name in table.with_prefix("user_feature_").values()},
+        context={name: name for name in table.with_prefix(CONTEXT).values()},
         consumed={"unnamed_1", "Unnamed: 0"},  # the row number, as we and pandas name it
         notes=["Read as the Open Bandit Dataset, in which a row is one item in one position."],
     )

@@ -11,12 +11,13 @@ import pyarrow.parquet as pq
 
 from banditlab.core.arrays import CHUNK_CELLS, CHUNK_ROWS, chunks
 from banditlab.core.errors import InputError
+from banditlab.logs.cells import is_text
 from banditlab.logs.files import Places
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.source import refuse_repeated_names
 from banditlab.logs.tables import FileSource, Headers, Piece, blanks, leaf, leaves
 
-COLUMNS_AT_ONCE = 100  # each holds a page or two in memory
+COLUMNS_AT_ONCE = 16  # each holds a page or two in memory
 
 
 class _File(NamedTuple):
@@ -24,6 +25,7 @@ class _File(NamedTuple):
     stamp: tuple[int, int] | None
     metadata: Any
     columns: dict[int, tuple[str, ...]]
+    coded: list[int]  # the places of text columns with few values
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -31,13 +33,31 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _opened(path: Path, metadata: Any = None) -> Iterator[Any]:
+def _naming(path: Path) -> Iterator[None]:
     try:
-        with pa.OSFile(os.fsencode(path.absolute())) as file:
-            yield pq.ParquetFile(file, metadata=metadata, buffer_size=2**18, pre_buffer=False)
+        yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise InputError(f"{path} is cut off, damaged or not Parquet: {reason}") from None
+
+
+def _open(path: Path, metadata: Any = None, coded: list[int] | None = None) -> Any:
+    """The file closes when the last reference to this goes."""
+    return pq.ParquetFile(
+        pa.OSFile(os.fsencode(path.absolute())),
+        metadata=metadata,
+        read_dictionary=coded,
+        buffer_size=2**18,
+        pre_buffer=False,
+    )
+
+
+def _coded_places(kinds: list[Any], metadata: Any) -> list[int]:
+    if len(kinds) != metadata.num_columns or not metadata.num_row_groups:
+        return []
+    first = metadata.row_group(0)
+    texts = (at for at, kind in enumerate(kinds) if is_text(kind))
+    return [at for at in texts if first.column(at).total_uncompressed_size < 4 * first.num_rows]
 
 
 class ParquetSource(FileSource):
@@ -45,21 +65,30 @@ class ParquetSource(FileSource):
         headers, places = Headers(), Places(paths, options, unit="row")
         self._files = []
         for path in paths:
-            with _opened(path) as file:
-                ways, metadata = list(leaves(file.schema_arrow)), file.metadata
-            refuse_repeated_names(names := [".".join(way) for way in ways], str(path))
+            with _naming(path):
+                file = _open(path)
+                found, metadata = list(leaves(file.schema_arrow)), file.metadata
+                coded = _coded_places([kind for _, kind in found], metadata)
+            ways = [way for way, _ in found]
+            refuse_repeated_names(names := list(map(".".join, ways)), str(path))
             columns = dict(zip(headers.add(path, names), ways, strict=True))
-            self._files.append(_File(path.absolute(), _stamp(path), metadata, columns))
+            self._files.append(_File(path.absolute(), _stamp(path), metadata, columns, coded))
             places.add(path, range(1, metadata.num_rows + 1))
+        # A wide file is slow to open, so a lone one stays open while a log is made from it.
+        self._held = None if len(paths) > 1 else _open(path, metadata, coded) if coded else file
         super().__init__(headers, places)
+
+    def close(self) -> None:
+        self._held = None
 
     def pieces(self, columns: Sequence[int], as_written: bool) -> Iterator[Piece]:
         first = 0
-        for path, stamp, metadata, ways in self._files if columns else ():
+        for path, stamp, metadata, ways, coded in self._files if columns else ():
             if _stamp(path) != stamp:
                 raise InputError(f"{path} has changed or gone since it was read. Read it again.")
             present = [(column, ways[column]) for column in columns if column in ways]
-            with _opened(path, metadata) as file:
+            with _naming(path):
+                file = self._held or _open(path, metadata, coded)
                 for at in range(0, len(present), COLUMNS_AT_ONCE):
                     yield from _read(file, dict(present[at : at + COLUMNS_AT_ONCE]), first)
             for column in set(columns) - ways.keys():

@@ -1,9 +1,9 @@
 """Read a log, a plain table, or a table joined to a log, from any source."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import closing
 from fnmatch import translate
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from banditlab.logs import dsjson, hints, obp, recorded, vw, yahoo
 from banditlab.logs.assembly import assemble
 from banditlab.logs.checks import refuse_repeats
 from banditlab.logs.columns import Columns
+from banditlab.logs.delimited import Use, Uses
 from banditlab.logs.files import find_files
 from banditlab.logs.layout import METADATA, Layout
 from banditlab.logs.options import ROLES, ReadOptions
 from banditlab.logs.recognition import recognise
-from banditlab.logs.record import Log
+from banditlab.logs.record import NUMBERS, Log
 from banditlab.logs.source import FrameSource, Source
 from banditlab.logs.spelling import header_key
 from banditlab.logs.stored import stored_layout
@@ -41,7 +42,7 @@ def read_log(source: Any, **keywords: Any) -> Log:
     The keywords are the fields of `ReadOptions`.
     """
     options = ReadOptions.from_keywords(keywords)
-    table, layout, paths = _open(source, options, partial(_is_expected, _patterns(options)))
+    table, layout, paths = _open(source, options, _likely_uses(options))
     if options.format == "open_bandit" or (not options.format and obp.is_open_bandit(table)):
         layout = obp.open_bandit_layout(table)
         if options.action_features is None and (items := obp.item_file(paths)):
@@ -51,12 +52,15 @@ def read_log(source: Any, **keywords: Any) -> Log:
             layout.notes.append("Without an item_context.csv, only the logged items are known.")
     if options.action_features is not None and options.action_features is not False:
         layout.item_file = read_table(_with_ids(options.action_features), **_spelling(options))
-    return assemble(table, layout, options)
+    with closing(table.source):
+        return assemble(table, layout, options)
 
 
 def read_table(source: Any, **keywords: Any) -> Columns:
     """Any table, as it is. Of the options, those that concern files and spelling apply."""
-    return _open(source, ReadOptions.from_keywords(keywords))[0]
+    table = _open(source, ReadOptions.from_keywords(keywords))[0]
+    table.source.close()
+    return table
 
 
 def join_columns(log: Log, source: Any, **keywords: Any) -> Columns:
@@ -83,7 +87,7 @@ def join_columns(log: Log, source: Any, **keywords: Any) -> Columns:
 
 
 def _open(
-    source: Any, options: ReadOptions, is_expected: Callable[[str], bool] | None = None
+    source: Any, options: ReadOptions, uses: Uses | None = None
 ) -> tuple[Columns, Layout, list[Path]]:
     paths: list[Path] = []
     opened: Source
@@ -99,7 +103,7 @@ def _open(
 
             opened = ParquetSource(paths, options)
         elif name in ("csv", "jsonl"):
-            opened = TextSource(paths, name, options, is_expected)
+            opened = TextSource(paths, name, options, uses)
         else:
             opened, layout = _READERS[name](paths, options)
     if not opened.rows:
@@ -110,16 +114,29 @@ def _open(
     return (*stored_layout(table), paths) if table.find(METADATA) else (table, layout, paths)
 
 
-def _patterns(options: ReadOptions) -> re.Pattern[str]:
-    """The columns that a log is likely to use. A wrong guess costs only time."""
-    named = [getattr(options, role) or role for role in (*ROLES, "cost")]
-    families = [f"{options.logging_probabilities or 'logging_'}*", "target_*", *obp.COLUMNS]
-    patterns = map(header_key, [*named, *families, *(options.context or ())])
-    return re.compile("|".join(map(translate, patterns)))
+def _likely_uses(options: ReadOptions) -> Uses:
+    """What a log is likely to want of a column, by its name."""
+    named: dict[str, Use] = dict.fromkeys((*obp.COLUMNS, "target_action"), "text")
+    for role in (*ROLES, "cost"):
+        is_number = role in (*NUMBERS, "cost") and not (
+            role == "propensity" and options.propensity_unit
+        )
+        named[header_key(getattr(options, role) or role)] = "numbers" if is_number else "text"
+    families = [
+        f"{options.logging_probabilities or 'logging_'}*",
+        "target_*",
+        *(options.context or ()),
+    ]
+    numeric = re.compile("|".join(translate(header_key(family)) for family in families))
 
+    def use(name: str) -> Use | None:
+        if (key := header_key(name)) in named:
+            return named[key]
+        if hints.is_user_id(key):
+            return "text"
+        return "numbers" if key.startswith(obp.CONTEXT) or numeric.match(key) else None
 
-def _is_expected(patterns: re.Pattern[str], name: str) -> bool:
-    return bool(patterns.match(key := header_key(name)) or hints.USER_ID.fullmatch(key))
+    return use
 
 
 def _with_ids(items: Any) -> Any:

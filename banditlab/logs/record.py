@@ -253,7 +253,7 @@ class Log:
         return as_frame(self)
 
 
-def match_ids(actions: "pd.Index[Any]", ids: Iterable[object], *, headers: bool) -> Ints:
+def match_ids(actions: Iterable[object], ids: Iterable[object], *, headers: bool) -> Ints:
     texts = [spelling.id_text(name) for name in ids]
     numbers = arguments.column_numbers(actions, texts)
     if headers and (numbers < 0).any():

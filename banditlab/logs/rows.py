@@ -43,8 +43,10 @@ def rows_where(rows: int, test: Callable[[slice], Bools]) -> Ints:
 def gather(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     """`values[rows]`."""
     taken = allocate((len(rows), *values.shape[1:]), values.dtype)
+    is_flat = values.ndim == 1 and values.flags.c_contiguous
     for chunk in chunks(len(rows), values[:1].size):
-        taken[chunk] = values[part := rows[chunk]]
+        part = rows[chunk]
+        taken[chunk] = values.take(part) if is_flat else values[part]  # which is slower
         # Rows picked far apart bring in the pages between them.
         if values.nbytes > LARGEST_IN_MEMORY and np.ptp(part) > 8 * CHUNK_ROWS:
             release()
@@ -67,10 +69,21 @@ def categorical(codes: Ints, levels: Any) -> "pd.Categorical[Any]":
     return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(levels), validate=False)
 
 
+def named(codes: Ints, levels: Any) -> "pd.Categorical[Any]":
+    """`categorical`, for Arrow text that is known to have no blank and no repeat."""
+    # To check them again, pandas would make and hash a Python object for each.
+    unchecked = getattr(pd.CategoricalDtype, "_from_fastpath", pd.CategoricalDtype)
+    kind = unchecked(pd.Index(levels.to_pandas()), False)
+    return pd.Categorical.from_codes(codes, dtype=kind, validate=False)
+
+
 def recode(values: pd.Categorical, new_codes: Ints, levels: Any) -> pd.Categorical:
     """`values` with its level number i turned into level number `new_codes[i]` of `levels`."""
-    table = np.append(new_codes, -1).astype(code_type(len(levels)))  # blank, or -1, stays blank
-    return categorical(gather(table, values.codes), levels)
+    return categorical(renumbered(values.codes, new_codes, len(levels)), levels)
+
+
+def renumbered(codes: Ints, new_codes: Ints, levels: int) -> Ints:
+    return gather(np.append(new_codes, -1).astype(code_type(levels)), codes)  # -1 stays blank
 
 
 def with_levels(values: pd.Categorical, levels: Any) -> pd.Categorical:
@@ -81,11 +94,11 @@ def with_levels(values: pd.Categorical, levels: Any) -> pd.Categorical:
     return recode(values, levels.get_indexer(values.categories), levels)
 
 
-def without_unused(values: pd.Categorical) -> pd.Categorical:
-    used = np.zeros(len(values.categories) + 1, bool)
-    for chunk in chunks(len(values)):
-        used[values.codes[chunk]] = True
-    return with_levels(values, values.categories[used[:-1]])
+def are_used(codes: Ints, levels: int) -> Bools:
+    used = np.zeros(levels + 1, bool)
+    for chunk in chunks(len(codes)):
+        used[codes[chunk]] = True
+    return used[:-1]
 
 
 def take_rows(values: Any, rows: Ints) -> Any:

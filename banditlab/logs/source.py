@@ -14,10 +14,8 @@ from banditlab.core.arrays import Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError
 from banditlab.logs import ids
 from banditlab.logs.cells import TEXT, Cells, text_of, times_of
-from banditlab.logs.rows import categorical, recode
+from banditlab.logs.rows import categorical, named, recode
 from banditlab.logs.spelling import Times, id_text, utc_times
-
-MOST_NAMED_GROUPS = 1_000_000  # more users than this are numbered, since each name costs memory
 
 
 class Source(ABC):
@@ -41,8 +39,8 @@ class Source(ABC):
     def where(self, row: int) -> str: ...
 
     @abstractmethod
-    def texts(self, name: str) -> Iterator[Cells]:
-        """The column as text, a piece at a time, with null for a blank."""
+    def ids(self, name: str) -> Iterator[Cells]:
+        """The column, a piece at a time, as text, a dictionary of text, or integers."""
 
     @abstractmethod
     def floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
@@ -52,6 +50,13 @@ class Source(ABC):
     def times(self, name: str) -> Times | None:
         """The column as UTC times, if it is typed or plainly written as such."""
 
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing)
+        """Let go of any open file. The columns can still be read."""
+
+    def texts(self, name: str) -> Iterator[Cells]:
+        """The column as text, a piece at a time, with null for a blank."""
+        return map(text_of, self.ids(name))
+
     def index(self) -> "pd.Index[Any] | None":
         """The labels that pandas would give the rows, if they are known."""
         return pd.RangeIndex(self.rows)
@@ -60,16 +65,9 @@ class Source(ABC):
         """Whether the source marks the column as categories, whatever its cells look like."""
         return name in self.marked
 
-    def text(self, name: str) -> pd.Categorical:
-        """The cells as text, with levels in order of first appearance."""
-        return _named(*ids.coded(self.texts(name), self.rows))
-
-    def groups(self, name: str) -> pd.Categorical:
-        """Like `text`, for callers that need only know which cells are equal."""
-        codes, levels = ids.coded(self.texts(name), self.rows)
-        if len(levels) > MOST_NAMED_GROUPS:
-            return categorical(codes, pd.RangeIndex(len(levels)))
-        return _named(codes, levels)
+    def coded(self, name: str) -> tuple[Ints, Cells]:
+        """Each cell's number, or -1 for a blank, and the distinct cells in order of appearance."""
+        return ids.coded(self.ids(name), self.rows)
 
     def codes(self, name: str) -> tuple[Ints, int]:
         """The codes of `groups` and their number, without the cost of naming them."""
@@ -94,24 +92,24 @@ class Source(ABC):
 
     def repeats(self, name: str) -> Ints:
         """The rows whose cell is not blank and has occurred before, in order."""
+        if ids.are_distinct(self.ids(name), self.rows):
+            return np.empty(0, np.int64)
         return ids.repeats(self.texts(name), self.rows)
 
     def locate(self, name: str, table: "Source", key: str) -> Ints:
         """For each row, the row of `table` whose `key` equals this row's `name`, or else -1."""
         return ids.locate(self.texts(name), self.rows, table.texts(key), table.rows)
 
-    def _times_from(self, pieces: Iterator[Cells]) -> Times | None:
+    def _times_from(self, pieces: Iterator[Cells | None]) -> Times | None:
         times, start = allocate(self.rows, "datetime64[us]"), 0
         has_pattern = "%" in (self.date_format or "")
         for piece in pieces:
-            if (has_pattern and piece.type == TEXT) or (found := times_of(piece)) is None:
+            if piece is None or (has_pattern and piece.type == TEXT):
+                return None
+            if (found := times_of(piece)) is None:
                 return None
             times[start : (start := start + len(piece))] = found
         return times
-
-
-def _named(codes: Ints, levels: Cells) -> pd.Categorical:
-    return categorical(codes, pd.Index(levels.to_pandas()))
 
 
 class FrameSource(Source):
@@ -120,18 +118,16 @@ class FrameSource(Source):
         refuse_repeated_names(names, "The table")
         super().__init__(names, len(frame))
         self._frame = frame.copy(deep=False)
+        self._frame.columns = pd.RangeIndex(len(names))
 
     def _column(self, name: str) -> "pd.Series[Any]":
-        return self._frame.iloc[:, self.numbers[name]]
+        return self._frame[self.numbers[name]]
 
     def where(self, row: int) -> str:
         return f"row {row + 1}"
 
-    def texts(self, name: str) -> Iterator[Cells]:
-        return texts_of(self._column(name))
-
-    def text(self, name: str) -> pd.Categorical:
-        return as_text(self._column(name))
+    def ids(self, name: str) -> Iterator[Cells]:
+        return ids_of(self._column(name))
 
     def codes(self, name: str) -> tuple[Ints, int]:
         cells = self._column(name).values
@@ -147,7 +143,9 @@ class FrameSource(Source):
         block, unread = allocate((len(names), self.rows)), set()
         for values, name in zip(block, names, strict=True):
             column = self._column(name)
-            if column.dtype.kind in "biuf":
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+                values[:] = column.values
+            elif column.dtype.kind in "biuf":
                 values[:] = column.to_numpy(np.float64, na_value=np.nan)
             else:
                 unread.add(name)
@@ -184,17 +182,19 @@ def _is_plain(values: "pd.Series[Any] | pd.Index[Any]") -> bool:
     return is_whole or pd.api.types.infer_dtype(values) == "string"
 
 
-def texts_of(column: "pd.Series[Any]") -> Iterator[Cells]:
-    """`as_text`, in pieces and without numbering the cells."""
+def ids_of(column: "pd.Series[Any]") -> Iterator[Cells]:
+    """The cells of `as_text`, as `Source.ids` gives them."""
     if _is_plain(column):
         cells = pa.chunked_array(pa.array(column, from_pandas=True))
         for rows in chunks(len(column)):
-            yield from map(text_of, cells[rows].chunks)
+            pieces = cells[rows].chunks
+            yield from pieces if pa.types.is_integer(cells.type) else map(text_of, pieces)
         return
     coded = as_text(column)
     levels = text_of(pa.chunked_array(pa.array(coded.categories, TEXT)).combine_chunks())
     for rows in chunks(len(column)):
-        yield levels.take(pa.array(coded.codes[rows], mask=coded.codes[rows] < 0))
+        places = pa.array(coded.codes[rows], mask=coded.codes[rows] < 0)
+        yield pa.DictionaryArray.from_arrays(places, levels, safe=False)
 
 
 def as_text(values: Any) -> pd.Categorical:
@@ -207,7 +207,7 @@ def as_text(values: Any) -> pd.Categorical:
     if isinstance(levels, pd.CategoricalIndex):
         levels = levels.categories[levels.codes]
     if _is_plain(levels) and not (levels == "").any():
-        return _named(codes, pa.array(levels).cast(TEXT))
+        return named(codes, pa.array(levels).cast(TEXT))
     texts = np.array([id_text(_list_as_json(level)) or None for level in levels], object)
     merged, names = pd.factorize(texts)
     return recode(categorical(codes, pd.RangeIndex(len(levels))), merged, pd.Index(list(names)))

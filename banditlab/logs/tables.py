@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,16 +19,28 @@ from banditlab.logs.spelling import Times, header_key
 
 MOST_COLUMNS = 25_000
 
+Way = tuple[str, ...]  # the names that lead to a nested column
+
 
 class Piece(NamedTuple):
     column: int
     start: int  # its first row
-    cells: Cells
+    cells: Cells  # or an ndarray of numbers, where they need not be as written
     is_padded: bool = False  # as a CSV file's cells may be
     is_guarded: bool = False
 
     def tidied(self) -> Cells:
-        return text_of(unpadded(self.cells, self.is_guarded) if self.is_padded else self.cells)
+        return text_of(self.compact())
+
+    def compact(self) -> Cells:
+        """As `Source.ids` gives it."""
+        cells = self.cells
+        if pa.types.is_dictionary(cells.type):
+            levels = self._replace(cells=cells.dictionary).tidied()
+            return pa.DictionaryArray.from_arrays(cells.indices, levels, safe=False)
+        if pa.types.is_integer(cells.type):
+            return cells
+        return text_of(unpadded(cells, self.is_guarded) if self.is_padded else cells)
 
 
 class Headers:
@@ -94,8 +107,8 @@ class FileSource(Source):
     def where(self, row: int) -> str:
         return self.places.where(row)
 
-    def texts(self, name: str) -> Iterator[Cells]:
-        return (piece.tidied() for piece in self._walk([name], as_written=True))
+    def ids(self, name: str) -> Iterator[Cells]:
+        return (piece.compact() for piece in self._walk([name], as_written=True))
 
     def floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
         block, unread = allocate((len(names), self.rows)), set()
@@ -106,7 +119,8 @@ class FileSource(Source):
         for piece in self._walk(list(dict.fromkeys(names))):
             if (name := self.names[piece.column]) in unread:
                 continue
-            values = floats_of(piece.cells, has_commas)
+            cells = piece.cells
+            values = cells if isinstance(cells, np.ndarray) else floats_of(cells, has_commas)
             if values is None and (values := floats_of(piece.tidied(), has_commas)) is None:
                 unread.add(name)
                 if len(unread) == len(places):
@@ -118,22 +132,26 @@ class FileSource(Source):
 
     def times(self, name: str) -> Times | None:
         pieces = self._walk([name], as_written="%" in (self.date_format or ""))
-        return self._times_from(
-            piece.cells if pa.types.is_temporal(piece.cells.type) else piece.tidied()
-            for piece in pieces
-        )
+        return self._times_from(map(_dated, pieces))
 
 
-def leaves(fields: Iterable[Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """The way to each column of a schema, in which a struct's members are columns."""
+def _dated(piece: Piece) -> Cells | None:
+    """The cells as times or as text, or None if they are numbers."""
+    if isinstance(piece.cells, np.ndarray) or pa.types.is_floating(piece.cells.type):
+        return None
+    return piece.cells if pa.types.is_temporal(piece.cells.type) else piece.tidied()
+
+
+def leaves(fields: Iterable[Any], path: Way = ()) -> Iterator[tuple[Way, Any]]:
+    """The way to each column of a schema, in which a struct's members are columns, and its type."""
     for field in fields:
-        if pa.types.is_struct(field.type):
-            yield from leaves(field.type, (*path, field.name))
+        if isinstance(kind := field.type, pa.StructType):
+            yield from leaves(kind, (*path, field.name))
         else:
-            yield (*path, field.name)
+            yield (*path, field.name), kind
 
 
-def leaf(batch: Any, path: tuple[str, ...]) -> Cells:
+def leaf(batch: Any, path: Way) -> Cells:
     cells = batch.column(path[0])
     for name in path[1:]:
         cells = pc.struct_field(cells, cells.type.get_field_index(name))

@@ -1,11 +1,12 @@
 """CSV and JSON Lines files, parsed once into a working copy.
 
 Arrow parses each block of lines that is regular, and Python any other, row by row, which names its
-faults. Types are never guessed from a sample.
+faults. A column that looks like numbers is parsed as such, and its text is kept too, so a wrong
+guess changes no answer.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, counted
 from banditlab.logs import delimited, json_lines
 from banditlab.logs.cells import Cells
+from banditlab.logs.delimited import NUMBERS, PLAIN, Parser, Use, Uses
+from banditlab.logs.dialects import find_dialect
 from banditlab.logs.files import BLOCK_SIZE, Block, Places, read_blocks, read_head
 from banditlab.logs.layout import METADATA
 from banditlab.logs.options import ReadOptions
@@ -23,8 +27,6 @@ from banditlab.logs.source import refuse_repeated_names
 from banditlab.logs.spelling import header_key
 from banditlab.logs.spool import Spool
 from banditlab.logs.tables import FileSource, Headers, Piece, blanks
-
-WIDE = 40  # columns, beyond which those that nobody expects to use are parsed on demand
 
 _Columns = dict[int, Cells]
 
@@ -37,31 +39,44 @@ class _Part:
     columns: _Columns
     is_padded: bool = False
     is_guarded: bool = False
-    put_off: frozenset[int] = frozenset()  # absent from `columns`, or there without their spelling
+    numeric: dict[int, int] = field(default_factory=dict)  # further columns' rows in `numbers`
+    numbers: Floats = field(default_factory=lambda: np.empty(0))
+    put_off: frozenset[int] = frozenset()  # absent, or there without their spelling
     data: Any = b""
-    parse: Callable[[Block], _Columns] | None = None
+    parse: Callable[[Any], _Columns] | None = None
+
+    def cells(self, column: int) -> Any:
+        return (
+            self.numbers[self.numeric[column]]
+            if column in self.numeric
+            else self.columns.get(column)
+        )
 
     def whole(self) -> "_Part":
         if self.parse is None:
             return self
-        columns = self.parse(Block(bytes(self.data), 1, self.rows))
-        return _Part(self.rows, columns, self.is_padded, self.is_guarded)
+        return _Part(self.rows, self.parse(self.data), self.is_padded, self.is_guarded)
 
 
 def _kept(parts: Iterator[_Part]) -> list[_Part]:
     shells, spool = [], Spool()
     for part in parts:
-        shells.append((replace(part, columns={}, data=b""), list(part.columns)))
-        spool.add(pa.record_batch([*part.columns.values()], [""] * len(part.columns)))
-        spool.add(pa.record_batch([np.frombuffer(part.data, np.uint8)], [""]))
-    stored = list(spool)
+        shells.append(
+            (replace(part, columns={}, numbers=np.empty(0), data=b""), list(part.columns))
+        )
+        # Copied, because Arrow gets fresh memory several times as fast as Python.
+        data = pa.concat_arrays([pa.array(np.frombuffer(part.data, np.uint8))])
+        for columns in ([*part.columns.values()], [part.numbers.ravel()], [data]):
+            spool.add(pa.record_batch(columns, [""] * len(columns)))
+    stored = iter(spool)
     return [
         replace(
             part,
-            columns=dict(zip(numbers, batch.columns, strict=True)),
-            data=data[0].buffers()[1] or b"",
+            columns=dict(zip(columns, next(stored).columns, strict=True)),
+            numbers=next(stored)[0].to_numpy().reshape(len(part.numeric), part.rows),
+            data=next(stored)[0].to_numpy(),
         )
-        for (part, numbers), batch, data in zip(shells, stored[::2], stored[1::2], strict=True)
+        for part, columns in shells
     ]
 
 
@@ -71,22 +86,25 @@ class TextSource(FileSource):
         paths: list[Path],
         container: str,
         options: ReadOptions,
-        is_expected: Callable[[str], bool] | None,
+        uses: Uses | None,
     ) -> None:
-        self._options, self._is_expected = options, is_expected
+        self._options = options
         self._headers, self.places = Headers(), Places(paths, options)
         self._titles: list[str] = []
-        read = self._json_parts if container == "jsonl" else self._csv_parts
+        self._decimals: set[str] = set()
+        read = self._json_parts if container == "jsonl" else partial(self._csv_parts, uses)
         self._parts = _kept(part for path in paths for part in read(path) if part.rows)
         self.places.refuse_faults()
         if not self._headers.numbers:
             raise InputError(" ".join([f"{paths[0]} is empty.", *self.places.notes]))
+        if len(self._decimals) > 1:  # a later file has put the numbers of an earlier one in doubt
+            self._parts = _kept(map(_Part.whole, self._parts))
         super().__init__(self._headers, self.places)
         self.notes = (*self._titles[:1], *self.notes)
 
     def pieces(self, columns: Sequence[int], as_written: bool) -> Iterator[Piece]:
         if any(
-            as_written or column not in part.columns
+            as_written or part.cells(column) is None
             for part in self._parts
             for column in part.put_off.intersection(columns)
         ):
@@ -94,39 +112,45 @@ class TextSource(FileSource):
         start = 0
         for part in self._parts:
             for column in columns:
-                cells = part.columns[column] if column in part.columns else blanks(part.rows)
+                cells = blanks(part.rows) if (cells := part.cells(column)) is None else cells
                 yield Piece(column, start, cells, part.is_padded, part.is_guarded)
             start += part.rows
 
-    def _csv_parts(self, path: Path) -> Iterator[_Part]:
-        dialect = delimited.find_dialect(path, self._options)
+    def _csv_parts(self, uses: Uses | None, path: Path) -> Iterator[_Part]:
+        head = read_head(path, self._options.encoding)
+        dialect = find_dialect(path, head, self._options)
         names = [name or f"unnamed_{at + 1}" for at, name in enumerate(dialect.names)]
         numbers = self._headers.add(path, names)
         refuse_repeated_names(names, str(path))
-        self.commas_seen |= dialect.has_decimal_commas
-        dialect = replace(dialect, body=[])
+        self.commas_seen |= dialect.has_decimal_commas(head)
+        self._decimals.add(decimal := self._options.decimal_mark or ".,"[self.commas_seen])
         if dialect.titles:
             titles = counted(dialect.titles, "title line")
             self._titles.append(f"Skipped {titles} above the header of {path.name}.")
         is_ours = METADATA in map(header_key, names)
-        part = partial(_Part, is_padded=True, is_guarded=is_ours)
-        everything = used = dict(enumerate(numbers))
-        if self._is_expected and len(names) > WIDE and not is_ours:
-            expected = {at: numbers[at] for at in used if not at or self._is_expected(names[at])}
-            used = expected if 2 * len(expected) < len(used) else used
-        put_off = frozenset(numbers) - set(used.values())
-        parse = partial(_csv_columns, dialect, everything) if put_off else None
+        types = delimited.likely_types(dialect, _first_columns(names, uses, is_ours), decimal)
+        parser = partial(Parser, dialect.separator, len(names))
+        rest = partial(_csv_columns, parser(dict.fromkeys(range(len(names)), PLAIN)), numbers)
+        parsers = [parser(types, decimal)]
+        if NUMBERS in types.values():
+            parsers.append(
+                parser({at: PLAIN if kind == NUMBERS else kind for at, kind in types.items()})
+            )
         # Each column of a block has a fixed cost, so a wide table has longer blocks.
-        size = max(BLOCK_SIZE, 2**14 * len(used), 2**9 * len(names))
+        size = max(BLOCK_SIZE, 2**13 * len(types), 2**8 * len(names))
         for block in (blocks := self.places.blocks(path, size, dialect.header_end)):
             before = self.places.rows
-            if columns := _csv_columns(dialect, used, block):
-                self.places.add(path, block.numbers)
-                data = block.data if put_off else b""
-                yield part(block.size, columns, put_off=put_off, data=data, parse=parse)
+            for chosen in parsers:
+                if parsed := chosen.parse_regular(block):
+                    parsers = parsers[parsers.index(chosen) :]
+                    self.places.add(path, parsed[1])
+                    part = _csv_part(parsed[0], chosen.types, numbers)
+                    part = replace(part, data=block.data, parse=rest) if part.put_off else part
+                    break
             else:
                 found = delimited.parse_rows(block, blocks, dialect, path, self.places)
-                yield part(self.places.rows - before, dict(zip(numbers, found, strict=False)))
+                part = _Part(self.places.rows - before, dict(zip(numbers, found, strict=False)))
+            yield replace(part, is_padded=True, is_guarded=is_ours)
 
     def _json_parts(self, path: Path) -> Iterator[_Part]:
         head = read_head(path, self._options.encoding)
@@ -147,13 +171,38 @@ class TextSource(FileSource):
             yield part
 
 
-def _csv_columns(dialect: delimited.Dialect, numbers: dict[int, int], block: Block) -> _Columns:
-    found = delimited.parse_regular(block, dialect, list(numbers))
-    return dict(zip(numbers.values(), found, strict=True)) if found else {}
+def _first_columns(names: list[str], uses: Uses | None, is_ours: bool) -> dict[int, Use | None]:
+    """The columns to parse at once: all of them, unless most are unlikely to be used."""
+    if uses is None:
+        return dict.fromkeys(range(len(names)), "either")
+    found = dict(enumerate(map(uses, names)))
+    if is_ours:
+        return {at: use or "either" for at, use in found.items()}
+    expected = {at: use for at, use in found.items() if use or not at}
+    return expected if 2 * len(expected) < len(found) else found
 
 
-def _json_columns(numbers: dict[str, int], path: Path, block: Block) -> _Columns:
-    places = Places([path], ReadOptions())
+def _csv_part(batch: Any, types: dict[int, Any], numbers: list[int]) -> _Part:
+    columns, numeric = {}, {}
+    for at, (place, kind) in enumerate(types.items()):
+        if kind is NUMBERS:
+            numeric[numbers[place]] = at
+        else:
+            columns[numbers[place]] = batch.column(at)
+    part = _Part(len(batch), columns, put_off=frozenset(numbers).difference(columns))
+    if not numeric:
+        return part
+    matrix = batch.select(list(numeric.values())).to_tensor(null_to_nan=True, row_major=False)
+    rows = {column: row for row, column in enumerate(numeric)}
+    return replace(part, numeric=rows, numbers=matrix.to_numpy().T)
+
+
+def _csv_columns(parser: Parser, numbers: list[int], data: Any) -> _Columns:
+    return dict(zip(numbers, parser.parse(data).columns, strict=True))
+
+
+def _json_columns(numbers: dict[str, int], path: Path, data: Any) -> _Columns:
+    places, block = Places([path], ReadOptions()), Block(bytes(data), 1, 0)
     found = json_lines.parse_rows(block, path, places)
     places.refuse_faults()
     return {numbers[name]: cells for name, cells in found.items() if name in numbers}

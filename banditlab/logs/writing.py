@@ -19,12 +19,12 @@ from banditlab.core.arrays import CHUNK_CELLS, release
 from banditlab.core.errors import InputError, counted
 from banditlab.core.paths import user_path
 from banditlab.logs import arguments, stored
-from banditlab.logs.cells import TEXT, Cells, to_json
+from banditlab.logs.cells import TEXT, Cells, text_of, to_json
 from banditlab.logs.layout import METADATA
 from banditlab.logs.options import ROLES
 from banditlab.logs.record import Log
 from banditlab.logs.rows import categorical
-from banditlab.logs.source import as_text, texts_of
+from banditlab.logs.source import as_text, ids_of
 from banditlab.logs.spelling import guard_cell, header_key
 
 _SUFFIXES = (".parquet", ".csv", ".csv.gz")
@@ -96,7 +96,7 @@ def _slicer(values: Any, guarded: bool) -> Callable[[slice], Cells]:
         return (_guarded(values) if guarded else values).__getitem__  # type: ignore[no-any-return]
     if not isinstance(values, pd.Categorical):
         return lambda rows: pa.array(values[rows], from_pandas=True)
-    levels = pa.chunked_array(texts_of(values.categories.to_series()), TEXT)
+    levels = pa.chunked_array(map(text_of, ids_of(values.categories.to_series())), TEXT)
     levels = (_guarded(levels) if guarded else levels).combine_chunks()
     return lambda rows: levels.take(pa.array(values.codes[rows], mask=values.codes[rows] < 0))
 

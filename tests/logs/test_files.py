@@ -272,7 +272,7 @@ def test_a_frame_may_hold_arrow_dates():
 
 def test_a_long_log_keeps_its_order_in_mapped_arrays(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "LARGEST_IN_MEMORY", 1000)
-    monkeypatch.setattr("banditlab.logs.source.MOST_NAMED_GROUPS", 100)
+    monkeypatch.setattr("banditlab.logs.columns.MOST_NAMED_GROUPS", 100)
     monkeypatch.setattr("banditlab.logs.ids.SHARE_ROWS", 70_000)
     path, row = tmp_path / "long.parquet", np.arange(300_000)
     columns = {"event_id": row % 299_990, "user_id": [f"u{at // 7}" for at in range(len(row))]}
