@@ -98,6 +98,11 @@ def parts_of(cells: Cells) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     return places, np.frombuffer(data or b"", np.uint8)
 
 
+def cells_over(starts: Any, data: Any) -> Cells:
+    """The reverse of `parts_of`."""
+    return pa.Array.from_buffers(TEXT, len(starts) - 1, [None, *map(pa.py_buffer, (starts, data))])
+
+
 def floats_of(cells: Cells, has_decimal_commas: bool = False) -> Floats | None:
     """With NaN for a blank, or None if a cell is not a plain number."""
     if (kind := cells.type) == pa.float64():

@@ -137,7 +137,7 @@ def logged_probabilities(probabilities: Any, codes: Ints, place: Columns) -> Flo
         "The logging probabilities are negative, blank or do not sum to 1",
         "Every action needs its probability.",
         lambda row: f"sum {probabilities[row : row + 1].sum():g}",
-        width if is_dense else 1,
+        8 * width if is_dense else 1,  # so that a block is still in the cache for its second pass
     )
     return chosen
 

@@ -117,11 +117,11 @@ def _has_plain_quotes(data: bytes, separator: str) -> bool:
     """Whether quotes only enclose whole cells. Arrow lets a stray one pass."""
     if b'"' not in data:
         return True
-    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    codes, is_edge = np.frombuffer(data, np.uint8), np.zeros(256, bool)
+    is_edge[list(f'"\r\n{separator}'.encode())] = True
     quotes = np.flatnonzero(codes == ord('"'))
-    is_edge = np.isin(np.arange(256), list(f'"\r\n{separator}'.encode()))
-    outside = np.append(quotes[::2] - 1, quotes[1::2] + 1)
-    return len(quotes) % 2 == 0 and bool(is_edge[codes[outside]].all())
+    outside = codes.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
+    return len(quotes) % 2 == 0 and bool(is_edge.take(outside).all())
 
 
 def parse_rows(

@@ -23,9 +23,10 @@ from banditlab.logs.options import ReadOptions
 from banditlab.logs.rows import owners_of, starts_of
 from banditlab.logs.source import Source
 from banditlab.logs.spelling import id_text
-from banditlab.logs.words import Faults, number
+from banditlab.logs.words import Faults, distinct, number
 
 _LENIENT = json.JSONDecoder(parse_int=float)
+_OBJECTS = {dict}
 _PLAIN = {str, float, int, bool}
 _OTHER_PROBLEMS = {
     "_slots": "multi-slot",
@@ -53,7 +54,7 @@ def _records(lines: Ints, texts: Cells) -> Records:
         except (BadLineError, SkippedError) as error:
             faults[at] = error
             events.add_blank()
-    cost, propensity, dropped, *counts = np.array(events.numbers).T
+    cost, propensity, dropped, *counts = np.array(events.numbers, float).reshape(-1, 7).T
     chosen, sizes, ranked, context_sets = (column.astype(np.int32) for column in counts)
     chances = _chances(events, sizes, ranked)
     logged = np.append(chances, np.nan)[starts_of(sizes) + chosen]
@@ -84,7 +85,7 @@ class _Events:
     """The events of one block, as they are parsed."""
 
     def __init__(self) -> None:
-        self.numbers: list[tuple[float, ...]] = []
+        self.numbers: list[float] = []  # seven an event
         self.event_ids: list[str | None] = []
         self.times: list[str | None] = []
         self.ranks, self.chances = array("d"), array("d")
@@ -93,16 +94,17 @@ class _Events:
         self.offer_sets: list[int] = []
         self.ids: list[str | None] = []  # of each set of `offers`
         self._known: dict[bytes, int] = {}
+        self._last: tuple[bytes, list[int]] = b"", []  # the actions of the event before
 
     def add_blank(self) -> None:
-        self.numbers.append((0,) * 7)
+        self.numbers += (0,) * 7
         self.event_ids.append(None)
         self.times.append(None)
 
     def add(self, record: dict[str, Any]) -> None:
         shared = record.get("c")
         offers = shared.pop("_multi", None) if isinstance(shared, dict) else None
-        if not (isinstance(offers, list) and set(map(type, offers)) <= {dict}):
+        if not (isinstance(offers, list) and _OBJECTS.issuperset(map(type, offers))):
             raise BadLineError("has no list of actions in c._multi")
         chosen: Any = record.get("_labelIndex")
         if type(chosen) not in (int, float) or chosen not in range(len(offers)):
@@ -116,13 +118,15 @@ class _Events:
         label = _number(record, "_label_cost"), _number(record, "_label_probability"), dropped
         sets, context = self._sets_of(offers), self.contexts.add(shared)
         self.offer_sets += sets
-        self.numbers.append((*label, chosen, len(offers), self._add_ranking(record), context))
+        self.numbers += (*label, chosen, len(offers), self._add_ranking(record), context)
         self.event_ids.append(_text(record.get("EventId")))
         self.times.append(_text(record.get("Timestamp")))
 
     def _sets_of(self, offers: list[Any]) -> list[int]:
         """Actions mostly come again, and are spelt out far faster than they are taken apart."""
         try:
+            if (whole := orjson.dumps(offers)) == self._last[0]:
+                return self._last[1]
             keys = list(map(orjson.dumps, offers))
         except orjson.JSONEncodeError:
             raise files.too_deep() from None
@@ -133,6 +137,7 @@ class _Events:
                     self._known[key] = self.offers.add(offer)
                     self.ids.append(_id(offer))
                 sets[at] = self._known[key]
+        self._last = whole, sets
         return sets
 
     def _add_ranking(self, record: dict[str, Any]) -> int:
@@ -257,4 +262,6 @@ class _Sets:
         values[is_text] = 1.0
         owners, names = owners_of(np.array(self._sizes, int)), pa.array(self._names, TEXT)
         numbers = values[is_kept].astype(float)
-        return Features(len(self._sizes), owners[is_kept], names.filter(is_kept), numbers, levels)
+        return Features(
+            len(self._sizes), owners[is_kept], *distinct(names.filter(is_kept)), numbers, levels
+        )

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
-from banditlab.logs.cells import TEXT, Cells
+from banditlab.logs.cells import Cells, cells_over
 from banditlab.logs.features import Features, FeatureTable, numbered
 from banditlab.logs.files import BadLineError, Block, Places
 from banditlab.logs.layout import Layout, context_column
@@ -72,10 +72,7 @@ class LineSource(FrameSource):
 
 def lines_of(block: Block) -> tuple[Ints, Cells]:
     """Each line's number, and its text with its line break."""
-    starts = np.append(block.starts(), len(block.data))
-    texts = pa.Array.from_buffers(
-        TEXT, block.size, [None, *map(pa.py_buffer, (starts, block.data))]
-    )
+    texts = cells_over(np.append(block.starts(), len(block.data)), block.data)
     return np.arange(block.line, block.line + block.size), texts
 
 
@@ -235,7 +232,7 @@ def _settled(records: Records, id_feature: str | None) -> Records:
 
     def describe(at: int) -> str:
         start, stop = np.searchsorted(offers.owners, [sets[at], sets[at] + 1])
-        known = listed(offers.names[start:stop].to_pylist())
+        known = listed(offers.names.take(offers.codes[start:stop]).to_pylist())
         return f"has an action that action_id={id_feature} does not name ({known})"
 
     known: dict[str | None, int] = {None: 0}

@@ -24,19 +24,23 @@ class Features(NamedTuple):
 
     sets: int
     owners: Ints
-    names: Cells
+    names: Cells  # each once
+    codes: Ints  # each entry's place in `names`
     numbers: Floats
     levels: Cells  # the value, where it is text
 
     @classmethod
     def none(cls) -> "Features":
-        return cls(1, np.empty(0, int), pa.array([], TEXT), np.empty(0), pa.array([], TEXT))
+        nobody, nothing = np.empty(0, int), pa.array([], TEXT)
+        return cls(1, nobody, nothing, nobody, np.empty(0), nothing)
 
     def faults(self) -> Faults:
         faults = Faults()
         faults.flag(
             ~np.isfinite(self.numbers),
-            lambda at: f"has {self.numbers[at]} for the feature {shown(self.names, at)}",
+            lambda at: (
+                f"has {self.numbers[at]} for the feature {shown(self.names, self.codes[at])}"
+            ),
             self.owners,
         )
         return faults
@@ -45,24 +49,24 @@ class Features(NamedTuple):
         """Repeated numbers add up later. Where text is involved, a repeat is a flag `name=text`."""
         if self.levels.null_count == len(self.levels):
             return self
-        codes, is_text = distinct(self.names)[1], np.asarray(self.levels.is_valid())
+        codes, is_text = self.codes, np.asarray(self.levels.is_valid())
         if not (is_later := are_repeats(self.owners, codes)).any():
             return self
         follows_text = pd.Series(is_text).groupby([self.owners, codes]).transform("first")
         is_flag = is_later & (is_text | follows_text.to_numpy())
         values = pa.array(map(str, self.numbers[is_flag].tolist()), TEXT)
-        flags = joined(
-            self.names.filter(is_flag), "=", self.levels.filter(is_flag).fill_null(values)
-        )
-        names = pc.replace_with_mask(self.names, is_flag, flags)
-        numbers = np.where(is_flag, ~are_repeats(self.owners, distinct(names)[1]), self.numbers)
-        return self._replace(
-            names=names, numbers=numbers, levels=pc.if_else(is_flag, None, self.levels)
-        )
+        names = self.names.take(codes)
+        flags = joined(names.filter(is_flag), "=", self.levels.filter(is_flag).fill_null(values))
+        names, codes = distinct(pc.replace_with_mask(names, is_flag, flags))
+        numbers = np.where(is_flag, ~are_repeats(self.owners, codes), self.numbers)
+        levels = pc.if_else(is_flag, None, self.levels)
+        return self._replace(names=names, codes=codes, numbers=numbers, levels=levels)
 
     def values_of(self, feature: str) -> list[str | None]:
         """Each set's value of the one feature whose name ends so, or None."""
-        found = np.flatnonzero(holds(pc.ends_with(joined(".", self.names), f".{feature}")))
+        found = np.flatnonzero(
+            holds(pc.ends_with(joined(".", self.names), f".{feature}"))[self.codes]
+        )
         found = found[np.bincount(self.owners[found])[self.owners[found]] == 1]
         values: list[str | None] = [None] * self.sets
         for at, level in zip(found.tolist(), self.levels.take(found).to_pylist(), strict=True):
@@ -89,7 +93,7 @@ class FeatureTable:
     def add(self, features: Features, chosen: Ints) -> None:
         """Add a row for each of the `chosen` sets."""
         uses = np.bincount(chosen, minlength=features.sets)
-        names, codes = distinct(features.names)
+        names, codes = features.names, features.codes
         counts = np.bincount(codes, uses[features.owners], len(names))
         numbers = np.full(len(names), -1, np.int32)
         numbers[counts > 0] = list(map(self._number, names.filter(counts > 0).to_pylist()))

@@ -24,10 +24,11 @@ def _parse_typed(block: Block) -> Any:
     codes = np.frombuffer(block.data, np.uint8)
     if (codes[starts := block.starts()] != ord("{")).any():
         return None
-    # Arrow has no limit on nesting. The bit that is set makes [ into {.
-    openings = np.flatnonzero(codes | 0x20 == ord("{"))
-    if np.diff(np.searchsorted(openings, starts), append=len(openings)).max() > _MOST_OPENINGS:
-        return None
+    if np.diff(starts, append=len(codes)).max() > 2 * _MOST_OPENINGS:
+        # Arrow has no limit on nesting. The bit that is set makes [ into {.
+        openings = np.flatnonzero(codes | 0x20 == ord("{"))
+        if np.diff(np.searchsorted(openings, starts), append=len(openings)).max() > _MOST_OPENINGS:
+            return None
     try:
         options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1)
         table = pyarrow.json.read_json(pa.py_buffer(block.data), options)

@@ -21,6 +21,10 @@ class Spool:
         for batch in batches:
             self.add(batch)
 
+    @property
+    def is_spilling(self) -> bool:
+        return self._file is not None
+
     def add(self, batch: Any) -> None:
         if self._file is None:
             self._size += batch.get_total_buffer_size()

@@ -64,8 +64,9 @@ def _kept(parts: Iterator[_Part]) -> list[_Part]:
         shells.append(
             (replace(part, columns={}, numbers=np.empty(0), data=b""), list(part.columns))
         )
-        # Copied, because Arrow gets fresh memory several times as fast as Python.
-        data = pa.concat_arrays([pa.array(np.frombuffer(part.data, np.uint8))])
+        data = pa.array(np.frombuffer(part.data, np.uint8))
+        if not spool.is_spilling:  # Arrow gets fresh memory several times as fast as Python
+            data = pa.concat_arrays([data])
         for columns in ([*part.columns.values()], [part.numbers.ravel()], [data]):
             spool.add(pa.record_batch(columns, [""] * len(columns)))
     stored = iter(spool)
@@ -137,7 +138,7 @@ class TextSource(FileSource):
                 parser({at: PLAIN if kind == NUMBERS else kind for at, kind in types.items()})
             )
         # Each column of a block has a fixed cost, so a wide table has longer blocks.
-        size = max(BLOCK_SIZE, 2**13 * len(types), 2**8 * len(names))
+        size = max(2 * BLOCK_SIZE, 2**13 * len(types), 2**8 * len(names))
         for block in (blocks := self.places.blocks(path, size, dialect.header_end)):
             before = self.places.rows
             for chosen in parsers:

@@ -27,6 +27,7 @@ from banditlab.logs.words import (
     are_filled,
     are_repeats,
     distinct,
+    halves,
     holds,
     lengths,
     shown,
@@ -40,23 +41,18 @@ def _features(texts: Cells, faults: Faults, records: Ints) -> tuple[Features, In
     sections, found = split(texts, "|"), Faults()
     words = split(sections.cells)
     opening = words.nth(0)  # empty, unless a namespace touches the bar
-    spaces = split(opening, ":", 1)
-    scales = found.numbers(_or_null(spaces.nth(1)), "a namespace's scale", sections.owners)
-    scales = np.where(lengths(spaces.nth(1)) > 0, scales, 1.0)
-    prefixes = pc.if_else(lengths(opening) > 0, joined(spaces.nth(0), "."), opening)
+    spaces, scales = halves(opening, ":")
+    has_scale = lengths(scales) > 0
+    scales = found.numbers(_or_null(scales), "a namespace's scale", sections.owners)
+    scales = np.where(has_scale, scales, 1.0)
 
     words = words.filled(after=1)
-    section, pairs = words.owners, split(words.cells, ":", 1)
-    owners, scales, names, has_value = (
-        sections.owners[section],
-        scales[section],
-        pairs.nth(0),
-        pairs.sizes > 1,
-    )
-    values = found.numbers(pairs.nth(1), lambda at: f"the feature {shown(names, at)}", owners)
+    section, (names, values) = words.owners, halves(words.cells, ":")
+    owners, scales, has_value = sections.owners[section], scales[section], holds(values.is_valid())
+    values = found.numbers(values, lambda at: f"the feature {shown(names, at)}", owners)
     levels = pa.nulls(len(names), TEXT)
     if (is_bare := ~has_value & (scales == 1)).any():  # the word `name=text` is a category
-        key, level = (split(names, "=", 1).nth(place) for place in (0, 1))
+        key, level = halves(names, "=")
         is_text = is_bare & (lengths(key) > 0) & (lengths(level) > 0)
         names, levels = pc.if_else(is_text, key, names), pc.if_else(is_text, level, None)
     if (is_nameless := lengths(names) == 0).any():
@@ -65,9 +61,19 @@ def _features(texts: Cells, faults: Faults, records: Ints) -> tuple[Features, In
     faults.adopt(found, sets, records)
     with np.errstate(all="ignore"):  # what is not finite is a fault later
         amounts = scales * np.where(has_value, values, 1.0)
+    prefixes = pc.if_else(lengths(opening) > 0, joined(spaces, "."), opening)
     return Features(
-        len(texts), owners, joined(prefixes.take(section), names), amounts, levels
+        len(texts), owners, *_full_names(prefixes, section, names), amounts, levels
     ), sets
+
+
+def _full_names(prefixes: Cells, section: Ints, names: Cells) -> tuple[Cells, Ints]:
+    """`distinct` of each name behind its section's prefix. Each pair is joined only once."""
+    (prefixes, firsts), (names, seconds) = distinct(prefixes), distinct(names)
+    width = max(len(names), 1)
+    codes, pairs = pd.factorize(firsts.astype(np.int64)[section] * width + seconds, size_hint=width)
+    whole, merged = distinct(joined(prefixes.take(pairs // width), names.take(pairs % width)))
+    return whole, merged[codes]
 
 
 def _or_null(cells: Cells) -> Cells:
@@ -81,9 +87,9 @@ class _Lines(NamedTuple):
 
 
 def _split(texts: Cells, faults: Faults, records: Ints) -> _Lines:
-    halves = split(texts, "|", 1)
-    faults.flag(halves.sizes < 2, "has no '|', so it is cut off or is not a VW example", records)
-    parts = split(halves.nth(0))
+    heads, features = halves(texts, "|")
+    faults.flag(features.is_null(), "has no '|', so it is cut off or is not a VW example", records)
+    parts = split(heads)
     touches_bar = lengths(parts.cells)[parts.starts + parts.sizes - 1] > 0
     words = parts.filled()
     ends = words.starts + words.sizes - 1
@@ -100,7 +106,7 @@ def _split(texts: Cells, faults: Faults, records: Ints) -> _Lines:
     tags = pc.if_else(is_quoted, pc.utf8_slice_codeunits(last, 1), pc.if_else(is_tag, last, None))
     is_label = np.ones(len(words.cells), bool)
     is_label[ends[is_tag]] = False
-    return _Lines(words.keeping(is_label), _or_null(tags), halves.nth(1).fill_null(""))
+    return _Lines(words.keeping(is_label), _or_null(tags), features.fill_null(""))
 
 
 def _outcomes(
@@ -135,7 +141,7 @@ def _actions(
     words: Cells, count: int | None, faults: Faults, records: Ints
 ) -> tuple[list[str | None], Ints]:
     """The different actions that some words start with, and each word's number among them."""
-    texts, codes = distinct(split(words, ":", 1).nth(0))
+    texts, codes = distinct(halves(words, ":")[0])
     largest = count or LARGEST_COLUMN_NUMBER
     numbers = np.array(
         [int(t) if t.isdecimal() and len(t) < 10 else 0 for t in texts.to_pylist()], int

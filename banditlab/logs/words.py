@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from banditlab.core.arrays import Bools, Floats, Ints
-from banditlab.logs.cells import Cells, floats_of, parts_of
+from banditlab.logs.cells import TEXT, Cells, cells_over, floats_of, parts_of
 from banditlab.logs.files import BadLineError
 from banditlab.logs.rows import owners_of, starts_of
 
@@ -92,14 +92,30 @@ class Parts:
         return self.keeping((lengths(self.cells) > 0) & self.follow(after))
 
 
-def split(texts: Cells, mark: str | None = None, most: int | None = None) -> Parts:
+def split(texts: Cells, mark: str | None = None) -> Parts:
     """At a mark, or at runs of white space. Space at either end gives an empty part."""
     if mark:
-        lists = pc.split_pattern(texts, mark, max_splits=most)
+        lists = pc.split_pattern(texts, mark)
     else:
         is_ascii = parts_of(texts)[1].max(initial=0) < 128
         lists = (pc.ascii_split_whitespace if is_ascii else pc.utf8_split_whitespace)(texts)
     return Parts(lists.flatten(), np.diff(lists.offsets.to_numpy()))
+
+
+def halves(texts: Cells, mark: str) -> tuple[Cells, Cells]:
+    """What comes before each text's first mark, and what comes after it, or null."""
+    starts, data = parts_of(texts)
+    places = pc.find_substring(texts, mark).to_numpy()
+    if (lacks := places < 0).all():
+        return texts, pa.nulls(len(texts), TEXT)
+    # Arrow cannot slice each text at a place of its own, but it can view the same bytes in thirds.
+    bounds = np.empty(3 * len(texts) + 1, np.int64)
+    bounds[0::3], bounds[1::3] = starts, np.where(lacks, starts[1:], starts[:-1] + places)
+    bounds[2::3] = bounds[1::3] + ~lacks
+    thirds, firsts = cells_over(bounds, data), np.arange(0, 3 * len(texts), 3)
+    return thirds.take(firsts), thirds.take(
+        pa.array(firsts + 2, mask=lacks if lacks.any() else None)
+    )
 
 
 def lengths(cells: Cells) -> Ints:

@@ -14,7 +14,7 @@ from banditlab.logs.layout import Layout
 from banditlab.logs.options import ReadOptions
 from banditlab.logs.rows import places_of
 from banditlab.logs.source import Source
-from banditlab.logs.words import Faults, are_repeats, distinct, holds, shown, split
+from banditlab.logs.words import Faults, are_repeats, distinct, halves, holds, shown, split
 
 
 def read(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
@@ -34,18 +34,18 @@ def _sections(
     words, found = split(texts).filled(), Faults()
     found.flag(words.sizes == 0, "has nothing after a '|'")
     titles, words = words.nth(0), words.rest()
-    pairs = split(words.cells, ":", 1)  # `index:value`, or a bare index for a 1
+    indices, values = halves(words.cells, ":")  # `index:value`, or a bare index for a 1
     found.flag(
-        ~holds(pc.utf8_is_decimal(indices := pairs.nth(0))),
+        ~holds(pc.utf8_is_decimal(indices)),
         lambda at: f"has {shown(words.cells, at)} where a numbered feature should be",
         words.owners,
     )
-    values = np.where(pairs.sizes > 1, found.numbers(pairs.nth(1), "a feature", words.owners), 1.0)
+    values = np.where(values.is_valid(), found.numbers(values, "a feature", words.owners), 1.0)
     faults.adopt(found, sets, records)
-    names = joined(prefix, indices)
+    (indices, codes), levels = distinct(indices), pa.nulls(len(values), TEXT)
     return (
         titles,
-        Features(len(texts), words.owners, names, values, pa.nulls(len(names), TEXT)),
+        Features(len(texts), words.owners, joined(prefix, indices), codes, values, levels),
         sets,
     )
 
