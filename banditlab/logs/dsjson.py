@@ -1,6 +1,5 @@
 """DSJSON, the log of Azure Personalizer and the Decision Service."""
 
-import json
 import math
 from array import array
 from pathlib import Path
@@ -25,7 +24,6 @@ from banditlab.logs.source import Source
 from banditlab.logs.spelling import id_text
 from banditlab.logs.words import Faults, distinct, number
 
-_LENIENT = json.JSONDecoder(parse_int=float)
 _OBJECTS = {dict}
 _PLAIN = {str, float, int, bool}
 _OTHER_PROBLEMS = {
@@ -168,10 +166,7 @@ def _chances(events: _Events, sizes: Ints, ranked: Ints) -> Floats:
 def _labelled_record(line: str) -> dict[str, Any]:
     if line.lstrip().startswith("["):
         raise SkippedError("with a checkpoint")
-    try:
-        record = orjson.loads(line)
-    except orjson.JSONDecodeError:  # as for a bare NaN
-        record = files.parse_json(line, _LENIENT)
+    record = files.parse_values(line)
     if not isinstance(record, dict):
         raise BadLineError("is not a JSON object")
     shared = record["c"] if isinstance(record.get("c"), dict) else {}

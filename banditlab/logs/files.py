@@ -12,11 +12,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
+import orjson
 
 from banditlab.core.arrays import Bools, Ints
 from banditlab.core.errors import InputError, counted, listed
@@ -28,6 +29,7 @@ HEAD_LINES = 200
 BLOCK_SIZE = 2**20
 
 _BREAK = re.compile(rb"\r\n?|\n")
+_LENIENT = json.JSONDecoder(parse_int=float)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -147,16 +149,16 @@ def read_blocks(
 
 def _whole_lines(pieces: Iterator[bytes], most: int) -> Iterator[bytes]:
     """The same bytes, cut only at line breaks, or in a line of over `most`."""
-    waiting: list[Any] = []
+    waiting = bytearray()
     for piece in pieces:
         # A last \r may be half of a break.
         if end := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1:
-            yield b"".join([*waiting, memoryview(piece)[:end]])
+            yield b"".join([waiting, memoryview(piece)[:end]])
             waiting.clear()
-        waiting.append(piece[end:])
-        if sum(map(len, waiting)) > most:
+        waiting += piece[end:]
+        if len(waiting) > most:
             break
-    yield b"".join(waiting)
+    yield bytes(waiting)
 
 
 def _long_line(data: bytes, longest: int) -> int | None:
@@ -176,12 +178,6 @@ def _count_breaks(data: bytes) -> int:
     return int(np.count_nonzero(_breaks(data)))
 
 
-def read_lines(path: Path, encoding: str | None, longest: int = LONGEST_LINE) -> Iterator[str]:
-    """The lines of a text file, each with its line break."""
-    for block in read_blocks(path, encoding, 2**16, longest=longest):
-        yield from block.lines()
-
-
 def _not_text(path: Path, encoding: str | None, line: int) -> InputError:
     return InputError(
         f"{path} is not {encoding or 'UTF-8'} text (line {line}). If it is text, name its "
@@ -192,12 +188,21 @@ def _not_text(path: Path, encoding: str | None, line: int) -> InputError:
 def read_head(path: Path, encoding: str | None, longest: int = LONGEST_LINE) -> list[str]:
     """The first lines, from which a format or a dialect is recognised."""
     head, size = [], 0
-    for line in read_lines(path, encoding, longest):
+    blocks = read_blocks(path, encoding, 2**16, longest=longest)
+    for line in chain.from_iterable(block.lines() for block in blocks):
         head.append(line)
         size += len(line)
         if len(head) >= HEAD_LINES or (size > 2**20 and len(head) > 4):
             break
     return head
+
+
+def parse_values(text: str) -> Any:
+    """JSON in which the spelling of a number does not matter."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:  # as for a bare NaN
+        return parse_json(text, _LENIENT)
 
 
 def parse_json(text: str, decoder: json.JSONDecoder) -> Any:

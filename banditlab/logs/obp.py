@@ -1,6 +1,5 @@
 """The Open Bandit Dataset, and the `bandit_feedback` dict of the Open Bandit Pipeline."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -60,15 +59,15 @@ def item_file(paths: list[Path]) -> Path | None:
 
 
 def read_json(paths: list[Path], options: ReadOptions) -> tuple[Source, Layout]:
-    path, size, lines = paths[0], 0, []
+    path, size, texts = paths[0], 0, []
     if len(paths) > 1:
         raise InputError(f"An obp dict is one file, but {len(paths)} were given.")
-    for line in files.read_lines(path, options.encoding, LARGEST_DOCUMENT):
-        lines.append(line)
-        if (size := size + len(line)) > LARGEST_DOCUMENT:
+    for block in files.read_blocks(path, options.encoding, longest=LARGEST_DOCUMENT):
+        texts.append(block.data.decode())
+        if (size := size + len(texts[-1])) > LARGEST_DOCUMENT:
             raise InputError(f"{path} is over the limit of {LARGEST_DOCUMENT:,} characters.")
     try:
-        feedback = files.parse_json("".join(lines), json.JSONDecoder())
+        feedback = files.parse_values("".join(texts))
     except files.BadLineError as error:
         raise InputError(f"{path} {error}.") from None
     if not isinstance(feedback, dict):

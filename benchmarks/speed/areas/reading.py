@@ -5,6 +5,7 @@ ids checked for repeats. A bare read by polars or PyArrow stands beside `read_ta
 parses and keeps nothing, and vw-estimators reads only the labels.
 """
 
+import json
 from functools import partial
 
 import numpy as np
@@ -98,6 +99,15 @@ def obp_loader(path):
     return OpenBanditDataset("random", "all", path.parents[2]).obtain_batch_bandit_feedback()
 
 
+def json_arrays(path):
+    return {key: np.array(values) for key, values in json.loads(path.read_text()).items()}
+
+
+@files.once(".obp.json")
+def obp_json(shape, rows, path):
+    path.write_text(json.dumps(feedback(shape.actions, rows), default=np.ndarray.tolist))
+
+
 def table_numbers(path):
     from banditlab.logs import read_table
 
@@ -118,29 +128,34 @@ def pyarrow_table(path):
     return (pyarrow.csv.read_csv if path.suffix == ".csv" else pyarrow.parquet.read_table)(path)
 
 
-def file_job(name, usual, make, shape, ours, peers, words=None):
+def evaluating(*words):
+    # With the quickest model, most of the command's time is its reading.
+    return lambda path: ["evaluate", f"log={path}", "reward_model=action_means", *words]
+
+
+def comparing(path):
+    roles = ["treatment=action", "control=item_0", "outcome=reward", "covariates=[x*]"]
+    return ["effect", f"data={path}", *roles, "estimators=[naive]"]
+
+
+def file_job(name, usual, make, shape, ours, peers, words):
     def setup(read):
         return lambda rows, folder: partial(read, make(shape, rows, folder))
-
-    def command(rows, folder):
-        return ["evaluate", f"log={make(shape, rows, folder)}", "target=uniform", *words]
 
     return Job(
         name,
         usual,
         setup(ours),
-        None if words is None else command,
+        lambda rows, folder: words(make(shape, rows, folder)),
         {peer: setup(read) for peer, read in peers.items()},
         partial(make, shape),
     )
 
 
-def log_job(name, usual, make, shape, peers, context="x*", command=True):
-    # With the quickest model, most of the command's time is its reading.
-    words = ["reward_model=action_means", *[f"context=[{context}]"] * bool(context)]
-    ours = partial(reading, context)
+def log_job(name, usual, make, shape, peers, context="x*"):
+    words = evaluating("target=uniform", *[f"context=[{context}]"] * bool(context))
     return file_job(
-        f"read_log, {name}", usual, make, shape, ours, peers, words if command else None
+        f"read_log, {name}", usual, make, shape, partial(reading, context), peers, words
     )
 
 
@@ -160,11 +175,11 @@ def table_jobs():
         ("1000 logging columns", 1_000, MANY_CHANCES),
         ("10000 unused columns", 100, MANY_UNUSED),
     ):
-        yield log_job(f"CSV, {name}", usual, files.csv, shape, on_csv, command=False)
-        yield log_job(f"Parquet, {name}", usual, files.parquet, shape, on_parquet, command=False)
+        yield log_job(f"CSV, {name}", usual, files.csv, shape, on_csv)
+        yield log_job(f"Parquet, {name}", usual, files.parquet, shape, on_parquet)
     bare = {"polars": polars_table, "pyarrow": pyarrow_table}
     for name, make in (("CSV", files.csv), ("Parquet", files.parquet)):
-        yield file_job(f"read_table, {name}", 100_000, make, USUAL, table_numbers, bare)
+        yield file_job(f"read_table, {name}", 100_000, make, USUAL, table_numbers, bare, comparing)
 
 
 def format_jobs():
@@ -175,12 +190,13 @@ def format_jobs():
     yield job("vw_cb", 50_000, files.vw_cb, USUAL, vw("--cb 10 --cb_force_legacy"))
     yield job("vw_adf", 20_000, files.vw_adf, USUAL, vw("--cb_adf"))
     many = Shape(features=3, actions=1000)
-    yield job("vw_adf, 1000 actions", 200, files.vw_adf, many, vw("--cb_adf"), command=False)
+    yield job("vw_adf, 1000 actions", 200, files.vw_adf, many, vw("--cb_adf"))
     on_dsjson = vw("--cb_adf --dsjson") | {"estimators.utils (vw-estimators)": vw_estimators}
     yield job("dsjson", 10_000, files.dsjson, USUAL, on_dsjson)
     yield job("yahoo_r6", 10_000, files.yahoo_r6, Shape(features=5, actions=20), {})
     yield job("recorder", 20_000, files.recorder, USUAL, {PANDAS: pandas_recorder})
     yield job("open_bandit", 30_000, files.open_bandit, Shape(actions=80), {"obp": obp_loader})
+    yield job("obp_dict as JSON", 10_000, obp_json, USUAL, {"json and NumPy": json_arrays})
 
 
 def frame_of(rows, folder):
@@ -204,6 +220,12 @@ def picks_of(rows, folder):
     return frame_of(rows, folder)[["event_id", "action"]].sample(frac=1, random_state=0)
 
 
+def joining_command(rows, folder):
+    picks = picks_of(rows, folder).rename(columns={"action": "target_action"})
+    picks.to_parquet(path := folder / "picks.parquet", index=False)
+    return evaluating(f"target.file={path}")(files.parquet(USUAL, rows, folder))
+
+
 def pandas_joining(rows, folder):
     ids, picks = frame_of(rows, folder)[["event_id"]], picks_of(rows, folder)
     return lambda: ids.merge(picks, "left", "event_id", validate="m:1")["action"].factorize()
@@ -214,6 +236,12 @@ def writing(suffix, rows, folder):
 
     log = reading("x*", files.parquet(USUAL, rows, folder))
     return partial(bl.write_log, log, folder / f"written{suffix}")
+
+
+def writing_command(suffix, rows, _folder):
+    """Only `simulate` writes logs from the shell, and it does not gzip them."""
+    log = "csv" if suffix == ".csv" else "true"
+    return ["simulate", "policies=[uniform]", f"rounds={rows}", "replications=1", f"log={log}"]
 
 
 def pandas_writing(suffix, rows, folder):
@@ -258,10 +286,11 @@ def memory_jobs():
     job = partial(Job, write=partial(files.parquet, USUAL))
     ours, theirs = partial(from_frame, partial(reading, "x*")), partial(from_frame, arrays_of)
     yield job("read_log, DataFrame", 100_000, ours, peers={PANDAS: theirs})
-    yield job("join_columns", 100_000, joining, peers={PANDAS: pandas_joining})
+    yield job("join_columns", 100_000, joining, joining_command, peers={PANDAS: pandas_joining})
     for suffix, usual in ((".parquet", 100_000), (".csv", 30_000), (".csv.gz", 10_000)):
         peers = {PANDAS: partial(pandas_writing, suffix)}
-        yield job(f"write_log, {suffix}", usual, partial(writing, suffix), peers=peers)
+        command = None if suffix == ".csv.gz" else partial(writing_command, suffix)
+        yield job(f"write_log, {suffix}", usual, partial(writing, suffix), command, peers)
     yield Job("read_log, obp_dict", 100_000, lambda n, _: partial(reading, None, feedback(10, n)))
     for actions, usual in ((2, 300_000), (10, 300_000), (1000, 3_000)):
         peers = {"obp": partial(obp_checks, actions)}
