@@ -13,7 +13,7 @@ import pyarrow as pa
 from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
 from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.logs import spelling
-from banditlab.logs.cells import TEXT, Cells
+from banditlab.logs.cells import TEXT, Cells, text_of
 from banditlab.logs.rows import (
     are_used,
     categorical,
@@ -97,7 +97,7 @@ class Columns:
         """The cells as text, with numbers first among the levels. Blank cells are missing."""
         codes, levels = self._coded(name)
         if len(levels) <= MOST_SORTED_LEVELS:
-            places = {level: place for place, level in enumerate(levels.to_pylist())}
+            places = {level: place for place, level in enumerate(text_of(levels).to_pylist())}
             order = np.array([places[level] for level in spelling.natural_order(places)], int)
             codes, levels = renumbered(codes, np.argsort(order), len(order)), levels.take(order)
         return named(codes, levels)
@@ -116,10 +116,8 @@ class Columns:
 
     def codes(self, name: str) -> tuple[Ints, int]:
         """The codes of `groups`, and their number."""
-        if self._rows is None:
-            return self.source.codes(self.require(name))
-        groups = self.groups(name)
-        return groups.codes, len(groups.categories)
+        codes, levels = self._coded(name)
+        return codes, len(levels)
 
     def numbers(self, names: Sequence[str], *, blanks: bool = False) -> Floats:
         """One column of finite numbers a name. With `blanks`, blank cells are NaN."""

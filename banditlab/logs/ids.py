@@ -67,11 +67,12 @@ def are_distinct(pieces: Iterable[Cells], rows: int) -> bool:
         hashes[end : (end := end + len(found))] = found
     runs = np.array_split(hashes[:end], 1 + end // (HELD_SHARES * SHARE_ROWS))
     edges = np.arange(1, len(runs), dtype=np.uint64) * np.uint64((2**64 - 1) // len(runs))
-    for at, run in enumerate(runs):
+    parts = []
+    for run in runs:
         run.sort()
-        runs[at] = np.split(run, run.searchsorted(edges))
+        parts.append(np.split(run, run.searchsorted(edges)))
         release()
-    for share in zip(*runs, strict=True):
+    for share in zip(*parts, strict=True):
         ordered = np.sort(np.concatenate(share)) if len(share) > 1 else share[0]
         if (ordered[1:] == ordered[:-1]).any():
             return False

@@ -70,10 +70,10 @@ def categorical(codes: Ints, levels: Any) -> "pd.Categorical[Any]":
 
 
 def named(codes: Ints, levels: Any) -> "pd.Categorical[Any]":
-    """`categorical`, for Arrow text that is known to have no blank and no repeat."""
+    """`categorical`, for ids in Arrow that are known to have no blank and no repeat."""
     # To check them again, pandas would make and hash a Python object for each.
     unchecked = getattr(pd.CategoricalDtype, "_from_fastpath", pd.CategoricalDtype)
-    kind = unchecked(pd.Index(levels.to_pandas()), False)
+    kind = unchecked(pd.Index(levels.cast("large_string").to_pandas()), False)
     return pd.Categorical.from_codes(codes, dtype=kind, validate=False)
 
 

@@ -66,13 +66,8 @@ class Source(ABC):
         return name in self.marked
 
     def coded(self, name: str) -> tuple[Ints, Cells]:
-        """Each cell's number, or -1 for a blank, and the distinct cells in order of appearance."""
+        """Each cell's number, or -1 for a blank, and the distinct ids in order of appearance."""
         return ids.coded(self.ids(name), self.rows)
-
-    def codes(self, name: str) -> tuple[Ints, int]:
-        """The codes of `groups` and their number, without the cost of naming them."""
-        codes, levels = ids.coded(self.texts(name), self.rows)
-        return codes, len(levels)
 
     def cell(self, name: str, row: int) -> str:
         for piece in self.texts(name):
@@ -129,15 +124,15 @@ class FrameSource(Source):
     def ids(self, name: str) -> Iterator[Cells]:
         return ids_of(self._column(name))
 
-    def codes(self, name: str) -> tuple[Ints, int]:
+    def coded(self, name: str) -> tuple[Ints, Cells]:
         cells = self._column(name).values
         if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "iu"):
-            return super().codes(name)
+            return super().coded(name)
         if (cells[1:] >= cells[:-1]).all():  # ids in order need no hashing
-            codes = np.append(False, cells[1:] != cells[:-1]).cumsum()
-        else:
-            codes = pd.factorize(cells)[0]
-        return codes, int(codes.max()) + 1
+            is_new = np.append(True, cells[1:] != cells[:-1])
+            return is_new.cumsum() - 1, pa.array(cells[is_new])
+        codes, levels = pd.factorize(cells)
+        return codes, pa.array(levels)
 
     def floats(self, names: Sequence[str]) -> tuple[Floats, set[str]]:
         block, unread = allocate((len(names), self.rows)), set()

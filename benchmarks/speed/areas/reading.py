@@ -133,9 +133,10 @@ def evaluating(*words):
     return lambda path: ["evaluate", f"log={path}", "reward_model=action_means", *words]
 
 
-def comparing(path):
-    roles = ["treatment=action", "control=item_0", "outcome=reward", "covariates=[x*]"]
-    return ["effect", f"data={path}", *roles, "estimators=[naive]"]
+def classifying(path):
+    table = [f"environments.{word}" for word in (f"data={path}", "label=action", "context=[x*]")]
+    briefly = ["policies=[uniform]", "rounds=100", "replications=1"]
+    return ["simulate", "environments=classification", *table, *briefly]
 
 
 def file_job(name, usual, make, shape, ours, peers, words):
@@ -179,7 +180,7 @@ def table_jobs():
         yield log_job(f"Parquet, {name}", usual, files.parquet, shape, on_parquet)
     bare = {"polars": polars_table, "pyarrow": pyarrow_table}
     for name, make in (("CSV", files.csv), ("Parquet", files.parquet)):
-        yield file_job(f"read_table, {name}", 100_000, make, USUAL, table_numbers, bare, comparing)
+        yield file_job(f"read_table, {name}", 100_000, make, USUAL, table_numbers, bare, classifying)
 
 
 def format_jobs():
