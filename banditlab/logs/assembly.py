@@ -7,6 +7,7 @@ import pandas as pd
 
 from banditlab.core.errors import InputError, counted, listed
 from banditlab.logs import arguments, choices, hints
+from banditlab.logs.checks import Complaints
 from banditlab.logs.columns import Columns
 from banditlab.logs.layout import Layout, assign_roles, choose_context, is_target
 from banditlab.logs.options import ReadOptions
@@ -17,15 +18,20 @@ from banditlab.logs.spelling import id_text, natural_order
 
 
 def assemble(table: Columns, layout: Layout, options: ReadOptions) -> Log:
-    roles = assign_roles(table, layout, options)
+    repairs = Repairs(table, assign_roles(table, layout, options), options)
+    with Complaints() as complaints:
+        complaints.check(repairs.drop_duplicates)
+        return _assemble(table, layout, options, repairs)
+
+
+def _assemble(table: Columns, layout: Layout, options: ReadOptions, repairs: Repairs) -> Log:
+    roles = repairs.roles
     rows_read = len(table) + table.source.skipped
     given = {
         name: value
         for name, value in layout.arguments.items()
         if getattr(options, name, None) is not False
     }
-    repairs = Repairs(table, roles, options)
-    repairs.drop_duplicates()
     given |= {
         "other": table,
         "action": table.text(roles["action"]),

@@ -98,6 +98,12 @@ def parts_of(cells: Cells) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     return places, np.frombuffer(data or b"", np.uint8)
 
 
+def places_in(coded: Cells) -> NDArray[Any]:
+    """Each cell's place in its dictionary, or -1 for a null."""
+    places = coded.indices.cast(pa.int64()).fill_null(-1) if coded.null_count else coded.indices
+    return np.asarray(places)
+
+
 def cells_over(starts: Any, data: Any) -> Cells:
     """The reverse of `parts_of`."""
     return pa.Array.from_buffers(TEXT, len(starts) - 1, [None, *map(pa.py_buffer, (starts, data))])
@@ -108,7 +114,8 @@ def floats_of(cells: Cells, has_decimal_commas: bool = False) -> Floats | None:
     if (kind := cells.type) == pa.float64():
         return np.asarray(cells)
     if types.is_dictionary(kind):
-        return floats_of(cells.dictionary_decode(), has_decimal_commas)
+        levels = floats_of(cells.dictionary, has_decimal_commas)
+        return None if levels is None else np.append(levels, np.nan).take(places_in(cells))
     if is_text(kind) and has_decimal_commas:
         valid, starts, data = (cells := cells.cast(TEXT)).buffers()
         points = pa.py_buffer(bytes(data or b"").translate(_COMMAS_TO_POINTS))

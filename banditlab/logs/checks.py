@@ -1,6 +1,7 @@
 """The rules that every log obeys, whatever it was made from."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,23 +17,54 @@ if TYPE_CHECKING:
 ROUNDING = 0.02  # relative: thirds written as 0.33 pass
 LAST_DIGIT = 5.1e-5  # absolute: so do small probabilities written with four decimals
 
+_ALSO = "\nAlso: "  # a message has two lines at most
+
+
+class Complaints:
+    """The faults of steps that do not depend on each other, raised together at the end."""
+
+    def __init__(self) -> None:
+        self._messages: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if self._messages and (error is None or isinstance(error, InputError)):
+            messages = [*self._messages, str(error)] if error else self._messages
+            first, also, others = _ALSO.join(messages).partition(_ALSO)
+            raise InputError(first + also + others.replace(_ALSO, " Also: ")) from None
+
+    def check(self, step: Callable[..., object], *arguments: Any) -> None:
+        try:
+            step(*arguments)
+        except InputError as error:
+            self._messages.append(str(error))
+
 
 def check_log(log: "Log") -> None:
-    _refuse_blanks(log)
-    _check_rewards(log)
-    if log.propensity is not None:
-        _check_propensities(log, log.propensity)
-    if (weight := log.row_weight) is not None:
-        log.other.refuse(
-            lambda rows: ~((weight[rows] > 0) & (weight[rows] < np.inf)),
-            f"{_label(log, 'row_weight')} is not a positive number",
-            show=weight.item,
-        )
-    if log.eligible is not None:
-        _check_eligible(log, log.eligible)
-    for role in ("context", "action_features", "candidate_features"):
-        if (features := getattr(log, role)) is not None and features.size:
-            _check_features(log, role, features)
+    _refuse_blanks(log, "action")
+    with Complaints() as complaints:
+        for role in ("user_id", "position", "logger_id", "time"):
+            complaints.check(_refuse_blanks, log, role)
+        complaints.check(_check_rewards, log)
+        if log.propensity is not None:
+            complaints.check(_check_propensities, log, log.propensity)
+        if log.row_weight is not None:
+            complaints.check(_check_weights, log, log.row_weight)
+        if log.eligible is not None:
+            complaints.check(_check_eligible, log, log.eligible)
+        for role in ("context", "action_features", "candidate_features"):
+            if (features := getattr(log, role)) is not None and features.size:
+                complaints.check(_check_features, log, role, features)
+
+
+def _check_weights(log: "Log", weight: Floats) -> None:
+    log.other.refuse(
+        lambda rows: ~((weight[rows] > 0) & (weight[rows] < np.inf)),
+        f"{_label(log, 'row_weight')} is not a positive number",
+        show=weight.item,
+    )
 
 
 def _check_features(log: "Log", role: str, features: pd.DataFrame) -> None:
@@ -56,19 +88,17 @@ def _refuse_infinite(place: Columns, label: str, values: Floats) -> None:
     place.refuse(lambda rows: np.isinf(values[rows]), f"{label} is infinite")
 
 
-def _refuse_blanks(log: "Log") -> None:
-    def refuse(role: str, values: Any) -> None:
-        def is_blank(rows: slice) -> Any:
-            is_coded = isinstance(values, pd.Categorical)
-            return values.codes[rows] < 0 if is_coded else ~np.isfinite(values[rows])
+def _refuse_blanks(log: "Log", role: str) -> None:
+    if (values := getattr(log, role)) is None:
+        return
 
-        can_go = role != "action" and role in log.roles
-        mend = f"Fill it in, or leave the column out with {role}=false." if can_go else ""
-        log.other.refuse(is_blank, f"{_label(log, role)} is blank", mend)
+    def is_blank(rows: slice) -> Any:
+        is_coded = isinstance(values, pd.Categorical)
+        return values.codes[rows] < 0 if is_coded else ~np.isfinite(values[rows])
 
-    for role in ("action", "user_id", "position", "logger_id", "time"):
-        if (values := getattr(log, role)) is not None:
-            refuse(role, values)
+    can_go = role != "action" and role in log.roles
+    mend = f"Fill it in, or leave the column out with {role}=false." if can_go else ""
+    log.other.refuse(is_blank, f"{_label(log, role)} is blank", mend)
 
 
 def _check_rewards(log: "Log") -> None:

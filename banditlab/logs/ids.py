@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from banditlab.core.arrays import CHUNK_ROWS, Ints, allocate, chunks, release
-from banditlab.logs.cells import TEXT, Cells, parts_of, text_of
+from banditlab.logs.cells import TEXT, Cells, parts_of, places_in, text_of
 from banditlab.logs.rows import code_type
 from banditlab.logs.spool import Spool
 
@@ -50,10 +51,15 @@ def _with_places(piece: Cells) -> tuple[Cells, Ints | None]:
     """Text in order of appearance, and each row's place in it, unless it has a cell a row."""
     if piece.type == TEXT:
         return piece, None
-    is_coded = pa.types.is_dictionary(piece.type)
-    used = (piece.indices if is_coded else piece).dictionary_encode()
-    cells = piece.dictionary.take(used.dictionary) if is_coded else used.dictionary.cast(TEXT)
-    return cells, (used.indices.fill_null(-1) if used.null_count else used.indices).to_numpy()
+    if not pa.types.is_dictionary(piece.type):
+        used = piece.dictionary_encode()
+        return used.dictionary.cast(TEXT), places_in(used)
+    if np.array_equal(
+        pd.unique((places := places_in(piece))[:2048]), np.arange(len(piece.dictionary))
+    ):
+        return piece.dictionary, places  # the first rows show that it is in order
+    used = piece.indices.dictionary_encode()
+    return piece.dictionary.take(used.dictionary), places_in(used)
 
 
 def are_distinct(pieces: Iterable[Cells], rows: int) -> bool:

@@ -13,7 +13,7 @@ from banditlab.logs.cells import TEXT, Cells, is_list, text_of, to_json
 from banditlab.logs.files import BadLineError, Block, Places
 from banditlab.logs.tables import leaf, leaves
 
-BLOCK_LINES = 2048  # few, since each line may bring columns of its own
+BLOCK_LINES = 4096  # few, since each line may bring columns of its own
 
 _MOST_OPENINGS = 256
 _AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)

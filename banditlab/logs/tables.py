@@ -121,7 +121,7 @@ class FileSource(Source):
                 continue
             cells = piece.cells
             values = cells if isinstance(cells, np.ndarray) else floats_of(cells, has_commas)
-            if values is None and (values := floats_of(piece.tidied(), has_commas)) is None:
+            if values is None and (values := floats_of(piece.compact(), has_commas)) is None:
                 unread.add(name)
                 if len(unread) == len(places):
                     break

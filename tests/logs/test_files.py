@@ -128,6 +128,13 @@ def test_a_ragged_row_is_named(save, refused, line, row):
     assert f"line {line}" in log.notes[0]
 
 
+def test_independent_faults_are_named_together(save, refused):
+    path = save("event_id," + HEADER + "e1,a,1,0.5\ne2,a,,0.5\ne3,b,0,0\ne1,a,1,0.5\n")
+    mends = {"duplicates": "keep_first", "blank_reward": "zero", "bad_propensity": "drop"}
+    refused(lambda: read_log(path), "line 3", "line 4", "line 5", *map("=".join, mends.items()))
+    assert len(read_log(path, **mends)) == 2
+
+
 def test_a_header_is_told_from_a_title(save, refused):
     assert len(read_log(save("Export,2024\naction,reward,a,b\nx,1,,\ny,0,,\n"))) == 2
     refused(lambda: read_log(save("action,reward\nx,1,0.5\ny,0,0.5\n")), "line 2 has 3 cells")

@@ -8,6 +8,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from banditlab.core import arrays
@@ -53,6 +54,24 @@ def test_unexpected_columns_of_a_wide_table_outlive_its_file(save):
         assert list(copy.other.text("c50")) == [f"0{row + 50}" for row in range(9)]
 
 
+@pytest.mark.parametrize("late", ["2.50", " 2.50 ", "", "250%", "n/a"])
+def test_columns_parsed_as_numbers_keep_their_text(save, late):
+    cells = [*(f"0{row}.10" for row in range(40)), late, "7"]
+    path = save("action,reward,x\n" + "".join(f"a,1,{cell}\n" for cell in cells))
+    log = read_log(path, context="x")
+    if late == "n/a":
+        assert list(log.context["x"]) == cells
+    else:
+        expected = [*map(float, cells[:40]), 2.5 if late else np.nan, 7]
+        np.testing.assert_array_equal(log.context["x"], expected)
+    assert log.other.texts("x").to_pylist() == [cell.strip() or None for cell in cells]
+
+
+def test_decimal_commas_in_a_later_file_put_an_earlier_one_in_doubt(save, refused):
+    paths = [save("x;y\n1.250;a\n", "a.csv"), save("x;y\n2;0,5\n", "b.csv")]
+    refused(lambda: read_table(paths).numbers(["x"]), "'1.250'", "decimal=comma")
+
+
 def test_json_numbers_keep_their_spelling_as_ids(save):
     spellings = ["7"] * 30 + ["1.10", "1.1", "7", str(2**70), str(2**70 + 1)] + ['"\\ud83d"'] * 9
     lines = [f'{{"id": {cell}, "x": {row}.5}}\n' for row, cell in enumerate(spellings)]
@@ -81,6 +100,29 @@ def test_ids_are_numbered_compared_and_matched(monkeypatch, collides):
     assert list(ids.repeats(pieces, 400)) == repeats
     places = [theirs.index(cell) if cell and cell in theirs else -1 for cell in ours]
     assert list(ids.locate(pieces, 400, their_pieces, 400)) == places
+
+
+@pytest.mark.parametrize("kind", ["text", "integers", "mixed"])
+def test_one_repeat_is_found_among_distinct_ids(tmp_path, kind):
+    random = np.random.default_rng(0)
+    for repeated in (None, *random.integers(500, size=8)):
+        numbers = np.arange(700)
+        numbers[600] = 600 if repeated is None else repeated
+        for part, cells in enumerate(np.split(numbers, [500])):
+            is_text = kind == "text" or (kind == "mixed" and part)
+            table = pa.table({"id": cells.astype(str) if is_text else cells})
+            pq.write_table(table, tmp_path / f"{part}.parquet")
+        found = read_table(tmp_path / "*.parquet").source.repeats("id")
+        assert list(found) == ([] if repeated is None else [600])
+
+
+@pytest.mark.parametrize("levels", [["b", "a"], ["unused", "a", "b"]])
+def test_stored_dictionaries_are_numbered_by_first_appearance(tmp_path, levels):
+    frame = pd.DataFrame({"id": pd.Categorical(["b", "a", None, "b"] * 50, levels)})
+    frame.to_parquet(path := tmp_path / "ids.parquet", row_group_size=75)
+    for source in (frame, path):
+        groups = read_table(source).groups("id")
+        assert (list(groups.categories), list(groups.codes)) == (["b", "a"], [0, 1, -1, 0] * 50)
 
 
 @pytest.mark.parametrize("format", ["vw_cb", "vw_adf", "dsjson"])

@@ -180,7 +180,9 @@ def table_jobs():
         yield log_job(f"Parquet, {name}", usual, files.parquet, shape, on_parquet)
     bare = {"polars": polars_table, "pyarrow": pyarrow_table}
     for name, make in (("CSV", files.csv), ("Parquet", files.parquet)):
-        yield file_job(f"read_table, {name}", 100_000, make, USUAL, table_numbers, bare, classifying)
+        yield file_job(
+            f"read_table, {name}", 100_000, make, USUAL, table_numbers, bare, classifying
+        )
 
 
 def format_jobs():
