@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Bools, Floats, Ints, chunks
+from banditlab.core.arrays import CHUNK_CELLS, Bools, Floats, Ints, chunks
 
 MOST_LEVELS = 100  # of one text column
 MOST_INDICATORS = 500  # of all text columns together
@@ -30,21 +30,22 @@ class Encoder:
     @classmethod
     def fit(cls, table: pd.DataFrame) -> "Encoder":
         numbers, with_blanks, counts = {}, [], {}
-        is_text = np.array([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes], bool)
-        for name in table.columns[is_text]:
+        number_names, text_names = names_by_kind(table)
+        for name in text_names:
             cells = table[name].cat
             size = len(cells.categories) + 1
             counts[name] = np.bincount(cells.codes.to_numpy(np.intp) % size, minlength=size)
-        for name, known in _columns(table, table.columns[~is_text].tolist()):
+        for name, known in number_columns(table, number_names):
             # Plain sums, as `mean` and `std` take longer to call than to run on a short column.
             if math.isnan(total := known.sum()):
                 known = known[~np.isnan(known)]
                 with_blanks.append(name)
                 total = known.sum()
             if len(known):
-                mean = total / len(known)
-                scale = math.sqrt(np.square(known - mean).sum() / len(known))
-                numbers[name] = (mean, scale if (known != known[0]).any() else 1.0)
+                centred = known - (mean := total / len(known))
+                scale = math.sqrt(np.einsum("i,i", centred, centred) / len(known))
+                varies = known[0] != known[-1] or (known != known[0]).any()
+                numbers[name] = (mean, scale if varies else 1.0)
         names = [*numbers, *(f"{name} is blank" for name in with_blanks)]
         levels = {}
         least = _least_count(list(counts.values()))
@@ -61,7 +62,8 @@ class Encoder:
     def transform(self, table: pd.DataFrame) -> Floats:
         """Rows of the table that the encoder was fitted on, or of one with the same categories."""
         matrix = np.zeros((len(self.names), len(table)))
-        for out, (name, values) in zip(matrix, _columns(table, list(self.numbers)), strict=False):
+        numbers = number_columns(table, list(self.numbers))
+        for out, (name, values) in zip(matrix, numbers, strict=False):
             mean, scale = self.numbers[name]
             np.subtract(values, mean, out=out)
             out /= scale
@@ -93,8 +95,19 @@ class Encoder:
         return found
 
 
-def _columns(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Floats]]:
-    """Columns of numbers. pandas is slow to hand over one, so short ones are taken many at once."""
+def names_by_kind(table: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """The columns of numbers, and those of text."""
+    numbers, texts = list[str](), list[str]()
+    for name, kind in zip(table.columns.tolist(), table.dtypes.tolist(), strict=True):
+        (texts if isinstance(kind, pd.CategoricalDtype) else numbers).append(name)
+    return numbers, texts
+
+
+def number_columns(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Floats]]:
+    """pandas is slow to hand over one column, so short ones are taken many at once."""
+    if len(table) * len(names) <= CHUNK_CELLS and names == table.columns.tolist():
+        yield from zip(names, np.ascontiguousarray(table.to_numpy().T), strict=True)
+        return
     for some in chunks(len(names), len(table)):
         if len(own := names[some]) < FEW_COLUMNS:
             yield from ((name, np.ascontiguousarray(table[name].to_numpy())) for name in own)

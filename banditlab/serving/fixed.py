@@ -10,14 +10,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Bools, Floats, chunks
+from banditlab.core.arrays import Bools, Floats
 from banditlab.core.errors import InputError, listed
+from banditlab.core.features import names_by_kind, number_columns
 from banditlab.logs.arguments import as_features
 from banditlab.logs.source import as_text
 from banditlab.logs.spelling import id_text, in_days, utc_times
 
 Kind = Literal["number", "text"]
-Values = dict[str, Any]  # by column: a float or a text, with NaN or "" for a blank
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +33,11 @@ class FixedPolicy(ABC):
     def scores(self, table: pd.DataFrame) -> Floats:
         """One row of scores for each row of a table from `typed_columns`."""
 
-    def scores_of(self, values: Values) -> Sequence[float]:
-        """The scores for one context."""
+    def scores_of(self, context: Mapping[str, Any]) -> Any:
+        """The scores for one context, as an array."""
+        values = self._values(context)
         row = pd.DataFrame({name: [value] for name, value in values.items()}, index=[0])
-        return list(self.scores(typed_columns(row, self.columns))[0])
+        return self.scores(typed_columns(row, self.columns))[0]
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -66,54 +67,48 @@ class FixedPolicy(ABC):
         choices = self._allowed_scores(contexts, eligible).argmax(axis=1)
         return np.array(self.actions, object)[choices]
 
-    def chances(self, context: Mapping[str, Any], offered: Sequence[str]) -> list[float]:
-        """The probability of each offered action for one context, without NumPy's overhead.
+    def choice(self, context: Mapping[str, Any], offered: Sequence[str]) -> int | None:
+        """The place of the best offered action for one context, or None if it knows none."""
+        scores = self.scores_of(context)
+        if offered is self.actions:
+            return int(scores.argmax())
+        own, places = scores.tolist(), self._places
+        # A tie goes to the policy's own first action.
+        known = [(-own[places[a]], places[a], at) for at, a in enumerate(offered) if a in places]
+        return min(known)[-1] if known else None
 
-        An action that the policy does not know gets none, unless it knows none of them.
-        """
-        own = self.scores_of(self._values(context))
-        if is_reordered := offered is not self.actions:
-            places = self._places
+    def chances(self, context: Mapping[str, Any], offered: Sequence[str]) -> list[float] | None:
+        """The softmax over the offered actions for one context, or None if it knows none."""
+        own, places = self.scores_of(context).tolist(), self._places
+        if offered is not self.actions:
             own = [own[places[action]] if action in places else -math.inf for action in offered]
         if (top := max(own)) == -math.inf:
-            return [1 / len(own)] * len(own)
-        if self.softmax:
-            shares = [math.exp(score - top) for score in own]
-            total = sum(shares)
-            return [share / total for share in shares]
-        best = own.index(top)
-        if is_reordered and own.count(top) > 1:  # a tie goes to the policy's own first action
-            tied = (at for at, score in enumerate(own) if score == top)
-            best = min(tied, key=lambda at: places[offered[at]])
-        chances = [0.0] * len(own)
-        chances[best] = 1.0
-        return chances
+            return None
+        shares = [math.exp(score - top) for score in own]
+        total = sum(shares)
+        return [share / total for share in shares]
 
-    def _values(self, context: Mapping[str, Any]) -> Values:
-        values: Values = {}
-        for name, kind in self.columns.items():
-            try:
-                value = context[name]
-                if kind == "number":
-                    values[name] = math.nan if value is None or value == "" else float(value)
-                else:
-                    values[name] = "" if value is None or value != value else id_text(value)
-            except KeyError:
-                raise InputError(
-                    f"The context lacks {name!r}, which the policy reads. Pass None for a blank."
-                ) from None
-            except (TypeError, ValueError):
-                raise InputError(
-                    f"The context's {name!r} is {value!r:.40}, not a number."
-                ) from None
-        return values
+    def _values(self, context: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._value(context, name) for name in self.columns}
+
+    def _value(self, context: Mapping[str, Any], name: str) -> Any:
+        """A float or a text, with NaN or "" for a blank."""
+        try:
+            value = context[name]
+            if self.columns[name] == "number":
+                return math.nan if value is None or value == "" else float(value)
+            return "" if value is None or value != value else id_text(value)
+        except KeyError:
+            raise InputError(
+                f"The context lacks {name!r}, which the policy reads. Pass None for a blank."
+            ) from None
+        except (TypeError, ValueError):
+            raise InputError(f"The context's {name!r} is {value!r:.40}, not a number.") from None
 
 
 def kinds_of(table: pd.DataFrame) -> dict[str, Kind]:
-    return {
-        name: "text" if isinstance(dtype, pd.CategoricalDtype) else "number"
-        for name, dtype in zip(table.columns, table.dtypes, strict=True)
-    }
+    texts = set(names_by_kind(table)[1])
+    return {name: "text" if name in texts else "number" for name in table.columns.tolist()}
 
 
 def _with_days(table: pd.DataFrame, kinds: dict[str, Kind]) -> pd.DataFrame:
@@ -127,35 +122,34 @@ def _with_days(table: pd.DataFrame, kinds: dict[str, Kind]) -> pd.DataFrame:
 
 def typed_columns(contexts: Any, kinds: dict[str, Kind] | None = None) -> pd.DataFrame:
     """A table or an array as columns of floats or of text; with `kinds`, just those columns."""
-    if isinstance(contexts, pd.DataFrame):
-        if kinds is not None and list(contexts.columns) != list(kinds):
-            contexts = contexts.loc[:, [str(name) in kinds for name in contexts.columns]]
-        contexts = _with_days(contexts, kinds or {})
+    table = contexts
+    if isinstance(table, pd.DataFrame) and kinds is not None:
+        is_wanted = [str(name) in kinds for name in table.columns.tolist()]
+        table = table if all(is_wanted) else table.loc[:, is_wanted]
     # pandas is slow column by column, so a table that needs no conversion is passed on whole.
-    table = contexts if _is_floats(contexts) else as_features("X", contexts, "x")
-    found = kinds_of(table)
+    if _is_floats(table):
+        found: dict[str, Kind] = dict.fromkeys(table.columns.tolist(), "number")
+    else:
+        table = _with_days(table, kinds or {}) if isinstance(table, pd.DataFrame) else table
+        found = kinds_of(table := as_features("X", table, "x"))
     kinds = found if kinds is None else kinds
     if missing := [name for name in kinds if name not in found]:
         raise InputError(f"The contexts lack columns that were fitted on: {listed(missing)}.")
-    table = (table if list(found) == list(kinds) else table[list(kinds)]).reset_index(drop=True)
+    typed: pd.DataFrame = table if list(found) == list(kinds) else table[list(kinds)]
+    typed = typed.reset_index(drop=True)
     for name, kind in kinds.items():
         if kind == "text":
-            table[name] = as_text(table[name])
+            typed[name] = as_text(typed[name])
         elif found[name] == "text":
-            if table[name].notna().any():
+            if typed[name].notna().any():
                 raise InputError(
                     f"Column {name!r} holds text, but held numbers when it was fitted on."
                 )
-            table[name] = np.nan
-    numbers = table.select_dtypes(float)
-    for rows in chunks(len(table), numbers.shape[1]):
-        if (infinite := np.isinf(numbers.iloc[rows].to_numpy())).any():
-            row, place = np.argwhere(infinite)[0]
-            raise InputError(
-                f"Column {numbers.columns[place]!r} is infinite, first at row "
-                f"{rows.start + row + 1}."
-            )
-    return table
+            typed[name] = np.nan
+    for name, values in number_columns(typed, [n for n in kinds if kinds[n] == "number"]):
+        if (infinite := np.isinf(values)).any():
+            raise InputError(f"Column {name!r} is infinite, first at row {infinite.argmax() + 1}.")
+    return typed
 
 
 def _is_floats(contexts: Any) -> bool:
@@ -163,5 +157,5 @@ def _is_floats(contexts: Any) -> bool:
         isinstance(contexts, pd.DataFrame)
         and contexts.columns.is_unique
         and all(type(name) is str for name in contexts.columns.tolist())
-        and set(contexts.dtypes) == {np.dtype(float)}
+        and set(contexts.dtypes.tolist()) == {np.dtype(float)}
     )

@@ -4,9 +4,11 @@ import math
 import os
 import random
 import time
+from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from banditlab.serving.stored import load_policy
 EXPLORATION = 0.1  # the share of decisions that are uniform, unless a floor is given
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 _PLAIN = (float, int, str, type(None))
-_SYSTEM = random.SystemRandom()
+_KEPT = {*_PLAIN, bool}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +72,6 @@ class Recorder:
         self.floor = checked("floor", floor, PositiveProbability | None)
         self.default_reward = checked("default_reward", default_reward, float | None)
         self.sync = checked("sync", sync, bool)
-        # Unseeded draws come from the system, so that forked workers never repeat each other.
         self._seeded = None if seed is None else random.Random(checked("seed", seed, Natural))
         with self.path.open("a+b") as file:
             file.seek(0)
@@ -89,14 +90,14 @@ class Recorder:
         """Draw one of `eligible`, by default the policy's actions. It is logged on return."""
         cells = {} if context is None else _cells(context)
         offered, names = self._offered(eligible)
-        chances = self._chances(cells, names)
-        place = (self._seeded or _SYSTEM).choices(range(len(names)), chances)[0]
-        event_id = os.urandom(12).hex() if event_id is None else _event_id(event_id)
-        probabilities = dict(zip(names, chances, strict=True))
+        noise = os.urandom(18)  # from the system, so that forked workers never repeat each other
+        luck = self._seeded.random() if self._seeded else int.from_bytes(noise[12:]) / 2**48
+        place, probabilities = self._draw(cells, names, luck)
+        event_id = noise[:12].hex() if event_id is None else _event_id(event_id)
         record = {
             MARK: FORMAT_VERSION,
             "event_id": event_id,
-            "time": round(time.time(), 6),
+            "time": time.time_ns() // 1000 / 1e6,
             "action": names[place],
             "probabilities": probabilities,
             "context": cells,
@@ -105,7 +106,7 @@ class Recorder:
         if user_id is not None:
             record["user_id"] = id_text(user_id)
         self._append(record)
-        return Decision(offered[place], event_id, chances[place], probabilities, self)
+        return Decision(offered[place], event_id, probabilities[names[place]], probabilities, self)
 
     def reward(self, event_id: Any, value: float) -> None:
         """Log a decision's reward, from any process. A later one replaces an earlier one."""
@@ -124,18 +125,27 @@ class Recorder:
             raise InputError(f"The eligible actions are empty, blank or repeated: {offered!r:.80}.")
         return offered, names
 
-    def _chances(self, cells: dict[str, Any], names: Sequence[str]) -> list[float]:
-        count = len(names)
+    def _draw(
+        self, cells: dict[str, Any], names: Sequence[str], luck: float
+    ) -> tuple[int, dict[str, float]]:
+        """The place at which the probabilities' running total passes `luck`, and all of them."""
+        count, policy = len(names), self.policy
         floor = self.floor or EXPLORATION / count
         if floor * count > 1 + 1e-9:
             raise InputError(
                 f"floor={floor:g} is too high for {counted(count, 'action')}: "
                 f"it can be at most {1 / count:.4g}."
             )
-        if self.policy is None:
-            return [1 / count] * count
         rest = max(1 - floor * count, 0.0)
-        return [floor + rest * chance for chance in self.policy.chances(cells, names)]
+        if policy and policy.softmax and (shares := policy.chances(cells, names)):
+            chances = [floor + rest * share for share in shares]
+            place = bisect(list(accumulate(chances)), luck, hi=count - 1)
+            return place, dict(zip(names, chances, strict=True))
+        if policy is None or (best := policy.choice(cells, names)) is None:
+            return int(luck * count), _level(tuple(names), 1 / count).copy()
+        probabilities = _level(tuple(names), floor).copy()
+        probabilities[names[best]] += rest
+        return int(min(luck / floor, max(best, (luck - rest) / floor), count - 1)), probabilities
 
     def _append(self, record: dict[str, Any]) -> None:
         try:
@@ -169,6 +179,12 @@ def _uniform(log: str) -> Recorder:
     return Recorder(log)
 
 
+@lru_cache(16)
+def _level(names: tuple[str, ...], probability: float) -> dict[str, float]:
+    """A copy of this takes a tenth as long as making it."""
+    return dict.fromkeys(names, probability)
+
+
 def _event_id(value: Any) -> str:
     if value is None or not (text := id_text(value)):
         raise InputError("An event id cannot be blank.")
@@ -179,9 +195,14 @@ def _cells(context: Mapping[str, Any]) -> dict[str, Any]:
     """The context as it is logged, which is also just what the policy sees."""
     if not hasattr(context, "items"):
         raise InputError(f"The context must be a dict by column, not a {type(context).__name__}.")
+    if type(context) is dict and {*map(type, context)} == {str}:  # mostly it needs no change
+        kinds, values = {*map(type, context.values())}, context.values()
+        floats = values if kinds == {float} else filter(float.__instancecheck__, values)
+        if kinds <= _KEPT and math.isfinite(sum(floats)):
+            return context.copy()
     cells = {}
     for name, value in context.items():
-        if type(value) is float and value - value == 0 and type(name) is str:  # the usual case
+        if type(value) is float and value - value == 0 and type(name) is str:
             cells[name] = value
             continue
         if isinstance(value, np.generic):

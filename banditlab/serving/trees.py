@@ -1,15 +1,16 @@
 """A decision tree as plain data, and as rules in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats, Ints
-from banditlab.serving.fixed import FixedPolicy, Values
+from banditlab.serving.fixed import FixedPolicy
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,10 @@ class TreePolicy(FixedPolicy):
     fallback: tuple[str, ...]  # all of the actions
 
     @cached_property
-    def _preferences(self) -> dict[str, list[float]]:
+    def _preferences(self) -> dict[str, Floats]:
         ranks = {action: rank for rank, action in enumerate(self.fallback)}
         return {
-            leaf.action: [1.0 if a == leaf.action else -ranks[a] for a in self.actions]
+            leaf.action: np.array([1.0 if a == leaf.action else -ranks[a] for a in self.actions])
             for _, leaf in leaves(self.root)
         }
 
@@ -120,8 +121,8 @@ class TreePolicy(FixedPolicy):
             scores[rows_on(path, table)] = self._preferences[leaf.action]
         return scores
 
-    def scores_of(self, values: Values) -> list[float]:
-        node = self.root
+    def scores_of(self, context: Mapping[str, Any]) -> Floats:
+        node, values = self.root, self._values(context)
         while isinstance(node, Branch):
             node = node.yes if node.question.holds(values[node.question.column]) else node.no
         return self._preferences[node.action]

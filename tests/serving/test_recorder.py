@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -77,6 +78,16 @@ def test_draws_follow_the_logged_probabilities(path):
     assert made[0].probabilities == pytest.approx({"a": 0.8, "b": 0.1, "c": 0.1})
     shares = pd.Series([d.action for d in made]).value_counts(normalize=True).to_dict()
     assert shares == pytest.approx(made[0].probabilities, abs=0.025)
+
+
+@pytest.mark.parametrize("learner", [RidgePolicy(), SoftmaxPolicy()], ids=repr)
+@pytest.mark.parametrize("offered", [None, ["c", "new", "a"], ["new", "newer"]])
+def test_draws_equal_the_standard_librarys(learner, offered, path):
+    recorder, twin = Recorder(path, fitted(learner), floor=0.2, seed=3), random.Random(3)
+    for context in contexts(200, 1).to_dict("records"):
+        made = recorder.decide(context, offered)
+        assert [made.action] == twin.choices(*zip(*made.probabilities.items(), strict=True))
+        assert sum(made.probabilities.values()) == pytest.approx(1)
 
 
 def test_one_line_randomises_a_parameter(path):
