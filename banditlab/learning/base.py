@@ -158,6 +158,11 @@ def as_weights(values: Any, rows: int) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
+def row_means(scores: Floats) -> Floats:
+    """As a column. NumPy's own `mean` is slow across a few actions."""
+    return np.asarray(np.einsum("ij->i", scores)[:, None] / scores.shape[1])
+
+
 def is_binary(values: Floats) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 

@@ -29,13 +29,13 @@ class RidgePolicy(PolicyLearner):
         targets = lesson.targets
         # Actions with the same eligible rows, which is usually all of them, share one fit.
         sharing: dict[bytes, list[int]] = {}
-        for action, offered in enumerate(lesson.eligible.T):
+        for action, offered in enumerate(np.ascontiguousarray(lesson.eligible.T)):
             sharing.setdefault(np.packbits(offered).tobytes(), []).append(action)
         coefficients = np.zeros((1 + matrix.shape[1], len(lesson.actions)))
         for actions in sharing.values():
             if (counts := lesson.eligible[:, actions[0]] & (lesson.weights > 0)).any():
                 rows = slice(None) if counts.all() else counts  # a slice copies nothing
-                own = targets[:, actions][rows]
+                own = (targets if len(sharing) == 1 else targets[:, actions])[rows]
                 coefficients[:, actions] = ridge(matrix[rows], own, lesson.weights[rows])
             else:
                 coefficients[0, actions] = targets.min()

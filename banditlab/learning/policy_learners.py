@@ -45,7 +45,7 @@ class Lesson:
     def advantages(self) -> Floats:
         """Each score less its row's mean over eligible actions, which changes no choice."""
         if self.eligible.all():
-            return np.asarray(self.scores - self.scores.mean(axis=1, keepdims=True))
+            return np.asarray(self.scores - base.row_means(self.scores))
         means = self.scores.sum(axis=1) / self.eligible.sum(axis=1)
         return np.asarray((self.scores - means[:, None]) * self.eligible)
 

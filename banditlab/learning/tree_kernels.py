@@ -33,6 +33,22 @@ def accumulate(sums: Any, sides: Any) -> None:
             sides[1, cut - 1, column] = sides[1, cut, column] + sums[cut, column]
 
 
+@cached_kernel
+def best_actions(sums: Any, min_leaf: int, part: Any, best: Any) -> None:
+    """For each cut between bins, the most that one action earns up to it, and after it."""
+    cuts, actions = best.shape[1], len(part) - 1
+    for side in range(2):
+        for column in range(actions + 1):
+            part[column] = 0.0
+        for step in range(cuts):
+            cut, most = np.uint32(cuts - 1 - step if side else step), -np.inf
+            for action in range(actions):
+                part[action] = value = part[action] + sums[cut + side, action]
+                most = max(most, value)
+            part[actions] += sums[cut + side, actions]
+            best[side, cut] = most if part[actions] >= min_leaf else -np.inf
+
+
 @inlined
 def _best_split(sums: Any, total: Any, groups: Any, min_leaf: int, part: Any) -> float:
     """`groups` lists sets of bins, as pairs (bin, is last). If it is empty, bins are in order."""

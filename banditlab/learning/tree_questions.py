@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
-from banditlab.learning.tree_kernels import accumulate, add_by_bin
+from banditlab.learning.tree_kernels import accumulate, add_by_bin, best_actions
 from banditlab.serving.trees import Among, AtMost, IsBlank, Question
 
 CODE = np.uint32  # one type, so that each kernel is compiled once
@@ -52,6 +52,15 @@ class Column:
             accumulate(sums, sides)
         return sides
 
+    def as_leaves(self, scores: Floats, min_leaf: int) -> Floats:
+        """Answers x questions: the most that one action earns on those rows, if they are enough."""
+        sums = self.sums(scores)
+        if self.groups:
+            sides = self.sides(sums)
+            return np.where(sides[:, :, -1] >= min_leaf, sides[:, :, :-1].max(axis=2), -np.inf)
+        best_actions(sums, min_leaf, np.empty(sums.shape[1]), best := np.empty((2, len(self))))
+        return best
+
     @cached_property
     def listing(self) -> Ints:
         """The groups as a kernel takes them."""
@@ -70,7 +79,8 @@ class Column:
 def columns_of(cells: dict[str, Any], rows: Ints, scores: Floats, most: int) -> Iterator[Column]:
     """`scores` are those of `rows`. A column of numbers has at most `most` split points."""
     for name, column in cells.items():
-        if isinstance(values := column[rows], pd.Categorical):
+        values = column if len(rows) == len(column) else column[rows]
+        if isinstance(values, pd.Categorical):
             found = [_text(name, values, scores)]
         elif (blank := np.isnan(values)).any():  # tried below every number, and again above
             fills = (True, -np.inf), (False, np.inf)
@@ -87,14 +97,16 @@ def _sums(codes: Ints, scores: Floats, bins: int) -> Floats:
 
 def _numbers(name: str, values: Floats, blank: bool | None, most: int) -> Column:
     order = np.argsort(values)
-    ordered = values[order]
+    ordered, codes = values.take(order), np.empty(len(values), CODE)
     cuts = np.flatnonzero(ordered[1:] > ordered[:-1])  # the last place in each bin
+    if len(cuts) == len(values) - 1 <= most:  # a bin for each row
+        codes[order] = np.arange(len(values), dtype=CODE)
+        return Column(name, codes, len(values), True, ordered[:-1], ordered[1:], blank)
     if not (is_complete := len(cuts) <= most):
         quantiles = np.arange(1, most + 1) * len(values) / (most + 1)
         cuts = cuts[np.unique(np.minimum(np.searchsorted(cuts, quantiles - 1), len(cuts) - 1))]
     starts = np.zeros(len(values), CODE)
     starts[cuts + 1] = 1
-    codes = np.empty_like(starts)
     codes[order] = starts.cumsum(dtype=CODE)
     return Column(name, codes, len(cuts) + 1, is_complete, ordered[cuts], ordered[cuts + 1], blank)
 

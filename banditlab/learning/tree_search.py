@@ -11,6 +11,7 @@ import pandas as pd
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted
 from banditlab.core.parallel import Advance, spread_jobs
+from banditlab.learning.base import row_means
 from banditlab.learning.tree_kernels import scan, sweep
 from banditlab.learning.tree_questions import Column, columns_of
 from banditlab.learning.tree_shortlists import promising_actions, promising_columns
@@ -34,7 +35,7 @@ class _Options:
 
     columns: list[Column]
     as_leaves: Floats  # answers x questions
-    with_split: Floats
+    with_split: Floats | None  # if there was a look ahead
 
 
 @dataclass
@@ -54,14 +55,15 @@ class Search:
     def __post_init__(self) -> None:
         # Taking a constant from a row changes no choice, and keeps the sums small.
         given, self.scores = self.scores, np.ones((len(self.scores), len(self.actions) + 1))
-        centred = np.subtract(given, given.mean(axis=1, keepdims=True), out=self.scores[:, :-1])
+        centred = np.subtract(given, row_means(given), out=self.scores[:, :-1])
         self._cells = {str(name): column.values for name, column in self.table.items()}
         self._tie = TIE * float(np.abs(centred).sum())
 
     def tree(self, depth: int, penalty: float, path: Path = ()) -> Node:
         """The tree with the largest total score, less `penalty` for each split."""
         if path not in self._leaves:
-            totals = self.scores[rows := rows_on(path, self.table), :-1].sum(axis=0)
+            rows = rows_on(path, self.table)
+            totals = np.einsum("ij->j", self.scores.take(rows, axis=0))[:-1]
             action = self.actions[int((totals >= totals.max() - self._tie).argmax())]
             self._leaves[path] = Leaf(action, len(rows)), totals.max()
         leaf, unsplit = self._leaves[path]
@@ -70,7 +72,10 @@ class Search:
         if (key := (path, depth > 1)) not in self._known:
             self._known[key] = self._options(rows_on(path, self.table), depth > 1)
         options, cost = self._known[key], penalty + self._tie
-        values = np.maximum(options.as_leaves, options.with_split - cost).sum(axis=0) - cost
+        earned = options.as_leaves
+        if options.with_split is not None:
+            earned = np.maximum(earned, options.with_split - cost)
+        values = earned[0] + earned[1] - cost
         if values.max(initial=-np.inf) <= unsplit:
             return leaf
         index = int((values >= values.max() - self._tie / 4).argmax())
@@ -90,22 +95,18 @@ class Search:
             columns = list(columns_of(self._cells, rows, scores, self.effort.last_cap or len(rows)))
         self.is_exact &= all(column.is_complete for column in columns)
         if not columns:
-            return _Options([], np.empty((2, 0)), np.empty((2, 0)))
-        as_leaves = [self._as_leaves(column, scores) for column in columns]
-        with_split = as_leaves.copy()
-        if looks_ahead:
-            self.is_exact &= len(firsts) == len(columns) and few.shape == scores.shape
-            ahead = _LookAhead(columns, few, self.min_leaf)
-            found = spread_jobs(
-                lambda at, advance: ahead.below(firsts[at], advance), len(firsts), self.n_jobs, None
-            )
-            for first, values in zip(firsts, found, strict=True):
-                with_split[first] = values
+            return _Options([], np.empty((2, 0)), None)
+        as_leaves = [column.as_leaves(scores, self.min_leaf) for column in columns]
+        if not looks_ahead:
+            return _Options(columns, np.hstack(as_leaves), None)
+        self.is_exact &= len(firsts) == len(columns) and few.shape == scores.shape
+        ahead, with_split = _LookAhead(columns, few, self.min_leaf), as_leaves.copy()
+        found = spread_jobs(
+            lambda at, advance: ahead.below(firsts[at], advance), len(firsts), self.n_jobs, None
+        )
+        for first, values in zip(firsts, found, strict=True):
+            with_split[first] = values
         return _Options(columns, np.hstack(as_leaves), np.hstack(with_split))
-
-    def _as_leaves(self, column: Column, scores: Floats) -> Floats:
-        sides = column.sides(column.sums(scores))
-        return np.where(sides[:, :, -1] >= self.min_leaf, sides[:, :, :-1].max(axis=2), -np.inf)
 
     def _plan(self, rows: Ints, scores: Floats) -> tuple[list[Column], Ints, Floats]:
         """The columns, the places of those to look ahead from, and the scores to do it with."""
