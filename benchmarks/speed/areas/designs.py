@@ -72,8 +72,7 @@ def job(name, usual, table, keywords, rivals=None, *, small=None, patience=0.9):
         return lambda _rows, folder: partial(rival, table.read(folder))
 
     setups = {peer: setup(rival) for peer, rival in (rivals or {}).items()}
-    command = None if "," in name else typed  # each estimator once, as a command is slow to start
-    return Job(name, usual, python, command, setups, table.write, small, patience)
+    return Job(name, usual, python, typed, setups, table.write, small, patience)
 
 
 JOBS = [

@@ -1,4 +1,7 @@
-"""Policy learners, conditional effects, forests and serving."""
+"""Policy learners, conditional effects, forests and serving.
+
+Forests, meta-learners, scores and the Recorder have no command.
+"""
 
 import tempfile
 from functools import partial
@@ -7,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import learner_peers as peers
-from ..causal_tables import Table, features
+from ..causal_tables import Table, features, words
 from ..jobs import Job
 from ..learner_peers import POINTS, TREES
 
@@ -68,21 +71,34 @@ def job(name, usual, table, prepare, rivals=None, command=None, small=None):
     return Job(name, usual, python, command, setups, table.write, small, PATIENCE)
 
 
-def learn(name, usual, table, learner="tree", *, obp=False, command=False, small=None):
+def typed(table, **keywords):
+    return lambda _rows, folder: [
+        "learn",
+        *words({"log": table.path(folder), "context": ["x*"]} | keywords),
+    ]
+
+
+def learn(name, usual, table, learner="tree", *, obp=False, small=None):
     """Beside obp, which has none, the effects by group are left out."""
 
     def prepare(bl, rows):
         return partial(bl.learn, bl.read_log(rows, context="x*"), learner, for_whom=not obp)
 
-    def typed(_rows, folder):
-        return ["learn", f"log={table.path(folder)}", "context=[x*]", f"learner={learner}"]
-
     rivals = {"obp": partial(peers.obp, learner)} if obp else {}
-    return job(name, usual, table, prepare, rivals, typed if command else None, small)
+    command = typed(table, learner=learner, for_whom=not obp)
+    return job(name, usual, table, prepare, rivals, command, small)
 
 
-def on_scores(name, bl, table, **settings):
-    return partial(getattr(bl.learning, name)(**settings).fit, features(table), peers.scores(table))
+def on_scores(name, usual, learner, rivals=None, **settings):
+    """The shell reaches a learner through `learn`, which also scores the log and judges a tenth."""
+
+    def prepare(bl, table):
+        fit = getattr(bl.learning, name.split(",")[0])(**settings).fit
+        return partial(fit, features(table), peers.scores(table))
+
+    own = {f"learner.{key}": value for key, value in settings.items()}
+    command = typed(LOG, learner=learner, train_share=0.9, for_whom=False, **own)
+    return job(name, usual, LOG, prepare, rivals, command)
 
 
 def forest(name, roles, bl, table):
@@ -128,33 +144,23 @@ def serving(name, usual, table, learner, small=None):
 CAUSAL = partial(forest, "CausalForest", ["treatment"])
 GRF = {"Rscript grf": partial(peers.grf, "causal_forest(x, y, w")}
 JOBS = [
-    learn("learn", 10_000, LOG, command=True),
+    learn("learn", 10_000, LOG),
     learn("learn, 2 actions and 3 features", 10_000, log_of(2, 3)),
     learn("learn, 1000 actions", 10_000, log_of(1000, 10), small=2_000),
     learn("learn, 200 features", 2_000, log_of(4, 200)),
     learn("learn, text ids", 10_000, Table("ids", with_text_ids)),
-    learn("learn linear", 100_000, LOG, "linear", obp=True, command=True),
+    learn("learn linear", 100_000, LOG, "linear", obp=True),
     learn("learn linear, 1000 actions", 10_000, log_of(1000, 10), "linear", obp=True, small=4_000),
-    learn("learn softmax", 20_000, LOG, "softmax", command=True),
-    learn("learn logistic", 20_000, LOG, "logistic", obp=True, command=True),
-    learn("learn boosting", 2_000, LOG, "boosting", command=True),
+    learn("learn softmax", 20_000, LOG, "softmax"),
+    learn("learn logistic", 20_000, LOG, "logistic", obp=True),
+    learn("learn boosting", 2_000, LOG, "boosting"),
     job("doubly_robust_scores", 100_000, LOG, scoring),
-    job("PolicyTree", 2_000, LOG, partial(on_scores, "PolicyTree")),
-    job(
-        "PolicyTree, depth 1",
-        20_000,
-        LOG,
-        partial(on_scores, "PolicyTree", max_depth=1),
-        {"econml": peers.stump},
+    on_scores("PolicyTree", 2_000, "tree", split_penalty=0),
+    on_scores(
+        "PolicyTree, depth 1", 20_000, "tree", {"econml": peers.stump}, max_depth=1, split_penalty=0
     ),
-    job(
-        "RidgePolicy",
-        100_000,
-        LOG,
-        partial(on_scores, "RidgePolicy"),
-        {"obp": partial(peers.obp_learner, "linear")},
-    ),
-    job("SoftmaxPolicy", 20_000, LOG, partial(on_scores, "SoftmaxPolicy")),
+    on_scores("RidgePolicy", 100_000, "linear", {"obp": partial(peers.obp_learner, "linear")}),
+    on_scores("SoftmaxPolicy", 20_000, "softmax"),
     job("CausalForest", 2_000, TRIAL, CAUSAL, GRF | {"econml": peers.causal_forest}),
     job("CausalForest, 3 features", 2_000, NARROW, CAUSAL, GRF),
     job("CausalForest, 200 features", 2_000, WIDE, CAUSAL, GRF),
