@@ -31,12 +31,13 @@ def working(target: Floats, score: Floats, logistic: bool) -> tuple[Floats, Floa
 def fit_linear(inputs: Floats, target: Floats, logistic: bool) -> Predictor:
     """Plain least squares or logistic regression, with no penalty."""
     centre = np.ones(len(inputs)) @ inputs / len(inputs)
-    design = np.ones((len(inputs), 1 + len(centre)), order="F")
+    design = np.empty((len(inputs), 1 + len(centre)), order="F")
+    design[:, 0] = 1.0
     np.subtract(inputs, centre, out=design[:, 1:])
     fitted = newton(design, target, 0.0) if logistic else np.linalg.lstsq(design, target)[0]
 
     def predict(rows: Floats) -> Floats:
-        score = fitted[0] + (rows - centre) @ fitted[1:]
+        score = rows @ fitted[1:] + (fitted[0] - centre @ fitted[1:])
         return chance_of(score) if logistic else np.asarray(score)
 
     return predict

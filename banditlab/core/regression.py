@@ -1,5 +1,7 @@
 """What regressions share: independent columns, ridge penalties and clusters' sums."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csc_array
@@ -8,22 +10,44 @@ from banditlab.core.arrays import Floats, Ints, chunks
 
 COLLINEAR = 1e-10  # of a column's variance that the others leave unexplained
 PENALTIES = np.geomspace(1e-1, 1e8, 28)
+CACHED_WIDTH = 256  # `chunks` of this width stay in the processor's cache
+
+
+class Moments(NamedTuple):
+    rows: int
+    means: Floats
+    gram: Floats  # of the columns less their means
+
+    @classmethod
+    def of(cls, *blocks: Floats, centre: bool = True) -> "Moments":
+        """Of columns or blocks of columns, side by side. No copy of them is made."""
+        parts, rows = [np.atleast_2d(block.T) for block in blocks], len(blocks[0])
+        means = np.concatenate([part @ np.ones(rows) for part in parts]) * centre / max(rows, 1)
+        gram = np.zeros((len(means), len(means)))
+        for some in chunks(rows, CACHED_WIDTH):
+            centred = np.concatenate([part[:, some] for part in parts], dtype=float)
+            centred -= means[:, None]
+            gram += centred @ centred.T
+        return cls(rows, means, gram)
+
+    def take(self, places: Ints) -> "Moments":
+        return Moments(self.rows, self.means[places], self.gram[places][:, places])
+
+    def independent(self) -> Ints:
+        if not len(self.means):
+            return np.arange(0)
+        variance = np.diag(self.gram)
+        size = variance + self.rows * self.means**2
+        scale = np.sqrt(np.where(variance > 1e-24 * size, variance, np.inf))
+        # Of equal columns the first is kept, whatever the rounding.
+        scale = scale * (1 + 1e-9 * np.arange(len(scale)))
+        _, order, rank, _ = lapack.dpstrf(self.gram / np.outer(scale, scale), tol=COLLINEAR)
+        return np.asarray(np.sort(order[:rank] - 1))
 
 
 def independent(columns: Floats, *, centre: bool = True) -> Ints:
     """The places of as many columns as are linearly independent, of a constant too if `centre`."""
-    if not columns.shape[1]:
-        return np.arange(0)
-    means = np.ones(len(columns)) @ columns / max(len(columns), 1) * centre
-    centred = columns - means
-    gram = centred.T @ centred
-    variance = np.diag(gram)
-    size = variance + len(columns) * means**2
-    scale = np.sqrt(np.where(variance > 1e-24 * size, variance, np.inf))
-    # Of equal columns the first is kept, whatever the rounding.
-    scale = scale * (1 + 1e-9 * np.arange(len(scale)))
-    _, order, rank, _ = lapack.dpstrf(gram / np.outer(scale, scale), tol=COLLINEAR)
-    return np.asarray(np.sort(order[:rank] - 1))
+    return Moments.of(columns, centre=centre).independent()
 
 
 def ridge(
@@ -36,9 +60,11 @@ def ridge(
     centre, level = (weights @ part / weights.sum() for part in (matrix, targets))
     is_long, gram, crossed, squares = matrix.shape[1] <= len(matrix), np.zeros(()), 0.0, 0.0
     # In pieces, as fresh memory for a copy of a long table costs more than the fit.
-    for rows in chunks(len(matrix), 256) if is_long else [slice(None)]:
+    for rows in chunks(len(matrix), CACHED_WIDTH) if is_long else [slice(None)]:
         root = np.sqrt(weights[rows])
-        inputs, wanted = (matrix[rows] - centre).T * root, (targets[rows] - level).T * root
+        inputs, wanted = (matrix[rows] - centre).T, (targets[rows] - level).T
+        inputs *= root
+        wanted *= root
         gram = gram + (inputs @ inputs.T if is_long else inputs.T @ inputs)
         crossed += inputs @ wanted.T
         squares += np.einsum("ij,ij->", wanted, wanted)
@@ -74,5 +100,7 @@ def sums_by(clusters: Ints | None, values: Floats) -> Floats:
         return values
     if values.ndim == 1:
         return np.asarray(np.bincount(clusters, values), float)
+    if values.flags.f_contiguous and values.size:
+        return np.array([np.bincount(clusters, column) for column in values.T], float).T
     entries = np.ones(len(clusters)), clusters, np.arange(len(clusters) + 1)
     return np.asarray(csc_array(entries, shape=(int(clusters.max()) + 1, len(clusters))) @ values)

@@ -115,8 +115,9 @@ class Settings:
         owner: type = type(self)
         kinds = annotations(owner)
         for setting in fields(self):
-            value = checked(setting.name, getattr(self, setting.name), kinds[setting.name])
-            object.__setattr__(self, setting.name, value)
+            if (value := getattr(self, setting.name)) is not None or setting.default is not None:
+                value = checked(setting.name, value, kinds[setting.name])
+                object.__setattr__(self, setting.name, value)
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from banditlab.core.arrays import Bools, Floats
+from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError, suggestion
-from banditlab.core.regression import independent
+from banditlab.core.linear_models import rows_of
+from banditlab.core.regression import Moments
 from banditlab.effects.base import EffectEstimator
 from banditlab.effects.comparison import Comparison
-from banditlab.effects.inference import Spread, spread_of
+from banditlab.effects.inference import Spread, effective_dof, spread_of
 from banditlab.effects.least_squares import Errors, LeastSquares, is_explained
 from banditlab.effects.results import Estimate
 from banditlab.effects.stretching import allow_for_learning, allow_for_skew, holding
@@ -35,27 +37,37 @@ def difference(comparison: Comparison, outcome: Floats, errors: Errors, estimand
     """The difference in means over the comparison's rows, or for an amount the slope."""
     if not comparison.sample.arms or errors != "HC2":
         return coefficient(comparison, outcome, np.empty((len(outcome), 0)), errors, estimand)
-    treated = comparison.treated[comparison.rows]
-    sides = outcome.compress(treated), outcome.compress(~treated)
+    treated, clusters = comparison.treated[comparison.rows], comparison.clusters
+    order = np.append(np.flatnonzero(treated), np.flatnonzero(~treated))
+    influence = outcome.take(order)
+    sides = np.split(influence, [np.count_nonzero(treated)])
     means, sizes = np.array([s.mean() for s in sides]), np.array([len(s) for s in sides])
-    weights = np.where(treated, 1 / sizes[0], -1 / sizes[1])
-    influence = weights * (outcome - np.where(treated, *means))
-    if comparison.clusters is not None:
-        spread = spread_of(influence, weights, comparison.clusters)
+    for side, mean, weight in zip(sides, means, weights := (1, -1) / sizes, strict=True):
+        side -= mean
+        side *= weight
+    if clusters is not None:
+        spread = spread_of(influence, weights.repeat(sizes), clusters := clusters.take(order))
     else:  # Welch's
-        parts = np.array([side.var(ddof=1) for side in sides]) / sizes
+        parts = np.array([side @ side for side in sides]) * sizes / (sizes - 1)
         dof = parts.sum() ** 2 / np.sum(parts**2 / (sizes - 1)) if parts.any() else math.inf
         spread = Spread(math.sqrt(parts.sum()), dof)
     found = comparison.conclude(means[0] - means[1], spread, estimand)
-    return allow_for_skew(found, influence, comparison.clusters, comparison.level)
+    return allow_for_skew(found, influence, clusters, comparison.level)
 
 
-def interactions(comparison: Comparison, columns: Floats, centre: Floats) -> Floats:
-    """Treatment x centred columns, for those that have a slope of their own under both actions."""
-    treated, kept = comparison.treated[comparison.rows], np.arange(columns.shape[1])
+def with_interactions(
+    comparison: Comparison, columns: Floats, centre: Floats, chosen: Ints
+) -> Floats:
+    """`columns`, and the treatment times each of `chosen` that has a slope under both actions."""
+    treated, width = comparison.treated[comparison.rows], columns.shape[1]
     for side in (treated, ~treated):
-        kept = kept[independent(columns[side][:, kept])]
-    return np.asarray((columns - centre)[:, kept] * treated[:, None])
+        moments = Moments.of(rows_of(columns, np.flatnonzero(side)))
+        chosen = chosen[moments.take(chosen).independent()]
+    both, dose = np.empty((width + len(chosen), len(columns))), comparison.dose
+    both[:width] = columns.T
+    for into, at in zip(both[width:], chosen, strict=True):
+        np.multiply(both[at] - centre[at], dose, out=into)
+    return both.T
 
 
 @dataclass(frozen=True)
@@ -86,8 +98,8 @@ class Regression(EffectEstimator):
         controls, estimand = sample.features[rows], comparison.slope_estimand
         if self.interactions and sample.arms:
             chosen, population = self._columns(comparison), comparison.population
-            centre = (population @ sample.features / population.sum())[chosen]
-            controls = np.hstack([controls, interactions(comparison, controls[:, chosen], centre)])
+            centre = population.astype(float) @ sample.features / population.sum()
+            controls = with_interactions(comparison, controls, centre, np.array(chosen, int))
             estimand = comparison.estimand(population)
         return coefficient(comparison, sample.outcome[rows], controls, self.errors, estimand)
 
@@ -102,13 +114,26 @@ class Regression(EffectEstimator):
         return [at for at, name in enumerate(names) if name in wanted or name.startswith(stems)]
 
 
-def weighted_difference(comparison: Comparison, values: Floats) -> tuple[float, Spread]:
-    """The difference between the two inverse-propensity means, with the weights taken as known."""
-    weights, treated = comparison.normalised_weights, comparison.treated
-    products = weights * values
-    means = float(products @ treated), -float(products @ comparison.untreated)
-    influence = products - weights * np.where(treated, *means)
-    return means[0] - means[1], spread_of(influence, weights, comparison.sample.clusters)
+def weighted_differences(
+    comparison: Comparison, sides: list[Floats]
+) -> tuple[Floats, list[Spread]]:
+    """Between the two inverse-propensity means, with the weights taken as known.
+
+    Each of `sides` is variables x the rows of that side.
+    """
+    shares, clusters = comparison.shares_of_sides, comparison.sample.clusters
+    means = [side @ share for side, share in zip(sides, shares, strict=True)]
+    parts = [side - mean[:, None] for side, mean in zip(sides, means, strict=True)]
+    parts[0] *= shares[0]
+    parts[1] *= -shares[1]
+    weights = np.append(shares[0], -shares[1])
+    if clusters is None:
+        errors = np.sqrt(np.vecdot(parts[0], parts[0]) + np.vecdot(parts[1], parts[1]))
+        spreads = list(map(partial(Spread, dof=effective_dof(weights)), errors.tolist()))
+    else:
+        clusters = clusters.take(np.concatenate(comparison.sides))
+        spreads = [spread_of(influence, weights, clusters) for influence in np.hstack(parts)]
+    return means[0] - means[1], spreads
 
 
 def augmented(
@@ -149,7 +174,8 @@ class Weighting(EffectEstimator):
 
     def estimate(self, comparison: Comparison) -> Estimate:
         sample, population = comparison.sample, comparison.population
-        value, spread = weighted_difference(comparison, sample.outcome)
+        sides = [sample.outcome.take(side)[None] for side in comparison.sides]
+        (value,), (spread,) = weighted_differences(comparison, sides)
         found = comparison.conclude(value, spread, comparison.estimand(population))
         if comparison.problem.is_check or not comparison.problem.is_modelled:
             return found
@@ -181,7 +207,11 @@ class PartiallyLinear(EffectEstimator):
         sample, rows, fitter = comparison.sample, comparison.rows, comparison.problem.fitter
         among = comparison.treated | comparison.untreated if sample.arms else None
         dose = comparison.treated.astype(float) if sample.arms else sample.treatment
-        surprise = (dose - fitter.predict("treatment_model", dose, among))[rows]
+        if len(sample.arms) == 2 and comparison.options.treatment_model != "linear":
+            (expected,) = comparison.problem.fitted_chances  # the same fit, which the checks use
+        else:
+            expected = fitter.predict("treatment_model", dose, among)
+        surprise = (dose - expected)[rows]
         if is_explained(1e-3 * surprise, dose[rows]):
             raise InputError(
                 "The covariates all but decide the treatment, so its effect cannot be told from "

@@ -1,6 +1,6 @@
 """From a table and a question to an effect, with its checks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -56,7 +56,8 @@ def effect(
                 f"{chosen[0].name} needs. {notes[0]} Use estimators=[two_stage]."
             )
     design = design_of(chosen, options)
-    options = replace(options, randomised=design is EXPERIMENT)
+    if design is EXPERIMENT and not options.randomised:
+        options = replace(options, randomised=True)
     sample = read_sample(table, options, design)
     if not chosen:
         chosen = [default_estimator(design, sample, options)]
@@ -109,10 +110,9 @@ def _run(estimator: EffectEstimator, comparison: Comparison, design: Design) -> 
             "amount. Use estimators=[partially_linear], or give treatment_kind=actions."
         )
     if sample.arms and design.treatment == "actions":
-        counts = np.bincount(sample.treatment.astype(int), minlength=len(sample.arms))
-        if (count := int(counts.min())) < LEAST_ROWS:
+        if (count := int(sample.counts.min())) < LEAST_ROWS:
             raise InputError(
-                f"{sample.roles['treatment']} = {sample.arms[counts.argmin()]} has "
+                f"{sample.roles['treatment']} = {sample.arms[sample.counts.argmin()]} has "
                 f"{counted(count, 'row')}; a comparison needs at least {LEAST_ROWS}."
             )
         return allow_for_few_events(estimator.estimate(comparison), comparison)
@@ -191,12 +191,22 @@ def _contrast(
 
 def _arms(sample: Sample) -> pd.DataFrame:
     """Raw means, with errors that take rows as independent."""
-    arms = sample.treatment.astype(int)
-    rows = np.bincount(arms)
-    means = np.bincount(arms, sample.outcome) / rows
-    variances = np.bincount(arms, (sample.outcome - means[arms]) ** 2) / (rows - 1)
-    table = {"rows": rows, "mean": means, "std_error": np.sqrt(variances / rows)}
+    outcomes = (sample.outcome.compress(sample.treatment == at) for at in range(len(sample.arms)))
+    means, spreads = np.array([(own.mean(), own.std(ddof=1)) for own in outcomes]).T
+    table = {"rows": sample.counts, "mean": means, "std_error": spreads / np.sqrt(sample.counts)}
     return pd.DataFrame(table, pd.Index(sample.arms, name="action"))
+
+
+def _few_events(sample: Sample) -> Iterator[str]:
+    if (usual := usual_value(sample.outcome)) is None:
+        return
+    arms = sample.treatment.compress(sample.outcome != usual).astype(int)
+    if (events := np.bincount(arms, minlength=len(sample.arms))).min() < FEW_EVENTS:
+        yield (
+            f"{sample.roles['outcome']} is other than {usual:g} in only "
+            f"{counted(int(events.min()), 'row')} with {sample.roles['treatment']} = "
+            f"{sample.arms[int(events.argmin())]}: too few for the interval to be trusted."
+        )
 
 
 def _cautions(
@@ -210,15 +220,8 @@ def _cautions(
             "If it was, give randomised=true; if not, name covariates=[...]."
         )
     if design.treatment == "actions" and sample.arms:
-        usual = usual_value(sample.outcome)
-        events = np.bincount(sample.treatment.astype(int), sample.outcome != (usual or 0))
-        if usual is not None and events.min() < FEW_EVENTS:
-            cautions.append(
-                f"{sample.roles['outcome']} is other than {usual:g} in only "
-                f"{counted(int(events.min()), 'row')} with {sample.roles['treatment']} = "
-                f"{sample.arms[int(events.argmin())]}: too few for the interval to be trusted."
-            )
-        fewest = int(np.bincount(sample.treatment.astype(int)).min())
+        cautions += _few_events(sample)
+        fewest = int(sample.counts.min())
         if design is ADJUSTMENT and not is_unadjusted and fewest < FEW_ROWS:
             cautions.append(
                 f"One action has only {fewest} rows, from which a model learns little. Bias may "

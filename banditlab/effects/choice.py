@@ -10,7 +10,8 @@ from scipy.special import chdtrc
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
-from banditlab.core.regression import independent, sums_by
+from banditlab.core.linear_models import rows_of
+from banditlab.core.regression import Moments, independent, sums_by
 from banditlab.effects.base import Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, p_value, reach
@@ -36,12 +37,13 @@ MOST_CELLS = 1e8  # rows x coefficients
 
 def _check_choices(sample: Sample) -> None:
     occasions, ids, roles = sample.codes("unit"), sample.groups["unit"].categories, sample.roles
-    if not np.isin(sample.outcome, (0, 1)).all():
+    if not np.all((sample.outcome == 0) | (sample.outcome == 1)):
         raise InputError(f"Column {roles['outcome']!r} must be 1 for the chosen item, and else 0.")
-    repeats = pd.Index(occasions * len(sample.arms) + sample.treatment).duplicated()
+    offers = np.sort(occasions * len(sample.arms) + sample.treatment.astype(int))
+    repeats = offers[1:][offers[1:] == offers[:-1]] // len(sample.arms)
     for wrong, fault in (
         (np.bincount(occasions, sample.outcome) != 1, "must have exactly one chosen item"),
-        (np.bincount(occasions, repeats) > 0, "must list an item only once"),
+        (np.bincount(repeats) > 0, "must list an item only once"),
     ):
         if wrong.any():
             raise InputError(
@@ -71,10 +73,11 @@ def _columns(sample: Sample) -> tuple[Floats, list[str]]:
             else pd.get_dummies(column, prefix=str(name), prefix_sep="=", drop_first=True)
         )
         parts |= {str(key): values.to_numpy() for key, values in table.items()}
-    columns = np.column_stack(list(parts.values())).astype(float)
+    columns = np.array(list(parts.values()), float).T
     means = sums_by(occasions, columns) / np.bincount(occasions)[:, None]
-    varying = columns - means[occasions]
-    kept = independent(varying * (varying.std(axis=0) > 1e-12 * np.abs(columns).max(axis=0)))
+    within = Moments.of(columns - rows_of(means, occasions))
+    varies = np.diag(within.gram) > 1e-24 * len(columns) * np.abs(columns).max(axis=0) ** 2
+    kept = within._replace(gram=within.gram * np.outer(varies, varies)).independent()
     if lost := [name for at, name in enumerate(parts) if at not in kept]:
         prices = pd.Series(sample.numbers["price"]).groupby(sample.treatment)
         if prices.nunique().max() == 1:
@@ -120,7 +123,8 @@ class MultinomialLogit(EffectEstimator):
         items = sample.treatment.astype(int)
         menus = Menus(sample.codes("unit"), items, columns, nests, parameter_of_nest, scaled)
         parameters, covariance = maximise(menus, sample.outcome)
-        total, dof = menus.likelihood(parameters, sample.outcome)[0], np.inf
+        chances, dof = menus.chances(menus.solve(parameters)), np.inf
+        total = float(np.log(chances.compress(sample.outcome == 1)).sum())
         if "cluster" in sample.groups:
             scores = menus.likelihood(parameters, sample.outcome, sample.codes("cluster"))[1]
             if (dof := len(scores) - 1) < 2:
@@ -134,12 +138,12 @@ class MultinomialLogit(EffectEstimator):
             tables = {"counterfactual": model.counterfactual(*change)} | tables
             answer = tables["counterfactual"].iloc[0 if price is None else -2]
         else:
-            answer = model.coefficients.iloc[
-                len(sample.arms) - 1 if len(names) >= len(sample.arms) else 0
-            ]
+            first = len(sample.arms) - 1 if len(names) >= len(sample.arms) else 0
+            answer = tables["coefficients"].iloc[first]
         half, exhibits = reach(Spread(1.0, dof), comparison.level), []
         for name, table in tables.items():
-            low, high = (table["value"] + sign * half * table["std_error"] for sign in (-1, 1))
+            value, error = table["value"].to_numpy(), table["std_error"].to_numpy()
+            low, high = value - half * error, value + half * error
             exhibits.append(
                 Exhibit(name, table.assign(value_low=low, value_high=high).reset_index())
             )
@@ -148,7 +152,7 @@ class MultinomialLogit(EffectEstimator):
             Spread(answer["std_error"], dof),
             f"the {self.subject(comparison)}, for the occasions in the table",
             details={"log_likelihood": total} | {n: t.to_dict("index") for n, t in tables.items()},
-            checks=tuple(_checks(model, sample.outcome)),
+            checks=tuple(_checks(model, sample.outcome, chances)),
             exhibits=tuple(exhibits),
             model=model,
         )
@@ -185,8 +189,8 @@ class NestedLogit(MultinomialLogit):
         return nests, np.where(free, free.cumsum() - 1, -1), names, self.scaled
 
 
-def _checks(model: ChoiceModel, chosen: Floats) -> Iterator[Check]:
-    table, count = model.coefficients, model.menus.columns.shape[1]
+def _checks(model: ChoiceModel, chosen: Floats, chances: Floats) -> Iterator[Check]:
+    count = model.menus.columns.shape[1]
     if model.price is not None and model.parameters[model.price] >= 0:
         yield Check(
             "price",
@@ -194,13 +198,14 @@ def _checks(model: ChoiceModel, chosen: Floats) -> Iterator[Check]:
             "A higher price goes with more buying, so prices probably follow demand. Price effects "
             "from this model are wrong.",
         )
-    if len(nesting := table.iloc[count:]):
+    if len(model.parameters) > count:
+        nesting = model.coefficients.iloc[count:]
         excess = min(p_value(max(v - 1, 0), Spread(error)) for v, error in nesting.to_numpy())
         finding = f"The nesting parameters are {listed(nesting['value'].round(3))}."
         advice = " Above 1, the model fits no sensible buyer: try other nests." * (excess < ALARM)
         yield Check("nesting", excess >= ALARM, finding + advice)
     elif 2 < len(model.items) <= 20:
-        yield _substitution(model, chosen)
+        yield _substitution(model, chosen, chances)
 
 
 def nesting_scores(chances: Floats, surprise: Floats) -> Floats:
@@ -212,13 +217,14 @@ def nesting_scores(chances: Floats, surprise: Floats) -> Floats:
     return np.asarray(-np.sum(surprise * within, axis=0))
 
 
-def _substitution(model: ChoiceModel, chosen: Floats) -> Check:
+def _substitution(model: ChoiceModel, chosen: Floats, own: Floats) -> Check:
     """A score test, for each pair of items, that they are no closer substitutes than the rest."""
     menus, count, tests = model.menus, len(model.items), {}
     occasions = menus.occasions
     chances, surprise = np.zeros((2, count, occasions.max() + 1))  # items x occasions
-    chances[menus.items, occasions] = own = menus.chances(menus.solve(model.parameters))
-    surprise[menus.items, occasions] = chosen - own
+    cells = menus.items * chances.shape[1] + occasions
+    chances.put(cells, own)
+    surprise.put(cells, chosen - own)
     fitted = sums_by(occasions, menus.columns * (chosen - own)[:, None])
     basis = orthonormal(fitted[:, independent(fitted, centre=False)])
     for a, b in zip(*np.triu_indices(count, 1), strict=True):

@@ -70,8 +70,16 @@ class Problem:
 
     @cached_property
     def shares(self) -> Floats:
-        counts = np.bincount(self.sample.treatment.astype(int), minlength=len(self.sample.arms))
-        return counts / len(self.sample)
+        return self.sample.counts / len(self.sample)
+
+    @cached_property
+    def fitted_chances(self) -> list[Floats]:
+        """Each action's own model's, unclipped. Of two actions, only the second has a model."""
+        treatment, count = self.sample.treatment, len(self.sample.arms)
+        return [
+            self.fitter.predict("treatment_model", (treatment == arm) * 1.0, is_chance=True)
+            for arm in range(count == 2, count)
+        ]
 
     @cached_property
     def propensities(self) -> Floats:
@@ -79,13 +87,10 @@ class Problem:
         sample, count = self.sample, len(self.sample.arms)
         if not self.is_modelled:
             return np.broadcast_to(self.shares, (len(sample), count))
-        chances = [
-            self.fitter.predict("treatment_model", (sample.treatment == arm) * 1.0, is_chance=True)
-            for arm in range(count == 2, count)
-        ]
-        table = np.column_stack([1 - chances[0], chances[0]] if count == 2 else chances)
+        chances = self.fitted_chances
+        table = np.array([1 - chances[0], chances[0]] if count == 2 else chances)
         table = np.clip(table, max(self.options.clip, 1e-12), 1 - self.options.clip)
-        return np.asarray(table / table.sum(axis=1, keepdims=True))
+        return np.asarray(table / table.sum(axis=0)).T
 
     @cached_property
     def predicted(self) -> Floats:
@@ -127,6 +132,11 @@ class Comparison:
     @cached_property
     def untreated(self) -> Bools:
         return np.asarray(self.sample.treatment == 0)
+
+    @cached_property
+    def sides(self) -> tuple[Ints, Ints]:
+        """The treated rows, and the controls. Taking them is far quicker than masking."""
+        return np.flatnonzero(self.treated), np.flatnonzero(self.untreated)
 
     @cached_property
     def rows(self) -> Ints | slice:
@@ -182,7 +192,8 @@ class Comparison:
         fewest = min((kept & self.treated).sum(), (kept & self.untreated).sum())
         # If the treatment of held-out rows can be told almost without fail, a rule decided it.
         looks_treated = self.chance > self.treated[self.rows].mean()
-        surprises = max((~looks_treated[self.treated]).mean(), looks_treated[self.untreated].mean())
+        of_treated, of_controls = (looks_treated.take(side).mean() for side in self.sides)
+        surprises = max(1 - of_treated, of_controls)
         if kept[self.wanted].mean() < LEAST_KEPT or fewest < 2 or surprises < LEAST_SURPRISES:
             raise InputError(
                 "There is no overlap: the covariates all but decide the treatment, so "
@@ -205,10 +216,11 @@ class Comparison:
         return np.asarray(weights * tilt * self.kept / self.population.sum())
 
     @cached_property
-    def normalised_weights(self) -> Floats:
-        weights = self.weights
-        totals = np.where(self.treated, weights[self.treated].sum(), -weights[self.untreated].sum())
-        return np.asarray(weights / totals)
+    def shares_of_sides(self) -> list[Floats]:
+        """The weights of the rows of `sides`, scaled to sum to one on each."""
+        if not self.problem.is_modelled:
+            return [np.full(len(side), 1 / len(side)) for side in self.sides]
+        return [own / own.sum() for own in map(self.weights.take, self.sides)]
 
     @property
     def subject(self) -> str:
@@ -219,7 +231,7 @@ class Comparison:
         return f"effect on {roles['outcome']} of {change if 'treatment' in roles else name}"
 
     def estimand(self, population: Bools) -> str:
-        count, wanted = int(population.sum()), int(self.wanted.sum())
+        count, wanted = int(np.count_nonzero(population)), int(np.count_nonzero(self.wanted))
         noun = "treated row" if self.on_treated else "row"
         scope = f"all {counted(wanted, noun)}"
         if count < wanted:

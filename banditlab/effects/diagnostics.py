@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from banditlab.core.arrays import Floats, chunks
 from banditlab.core.errors import counted
-from banditlab.core.regression import independent
-from banditlab.effects.adjustment import weighted_difference
+from banditlab.core.regression import Moments
+from banditlab.effects.adjustment import weighted_differences
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.inference import Spread, p_value, reach
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
@@ -25,10 +26,9 @@ def overlap(comparison: Comparison) -> tuple[Check, Exhibit]:
     wanted, edges = comparison.wanted, np.linspace(0, 1, BINS + 1)
     trimmed, total = int((wanted & ~comparison.kept).sum()), int(wanted.sum())
     thin = float(comparison.scarce(None, THIN)[comparison.population].mean())
-    sides = {"treated": comparison.treated, "control": comparison.untreated}
+    treated, control = (np.histogram(comparison.chance.take(s), edges)[0] for s in comparison.sides)
     table = pd.DataFrame(
-        {"low": edges[:-1], "high": edges[1:]}
-        | {name: np.histogram(comparison.chance[side], edges)[0] for name, side in sides.items()}
+        {"low": edges[:-1], "high": edges[1:], "treated": treated, "control": control}
     )
     passed = thin <= MOST_THIN and trimmed <= MOST_TRIMMED * total
     finding = "No rows were trimmed."
@@ -50,18 +50,20 @@ def overlap(comparison: Comparison) -> tuple[Check, Exhibit]:
 
 def balance(comparison: Comparison) -> tuple[Check, Exhibit]:
     """Each covariate's difference between the actions in standard deviations, raw and weighted."""
-    sample, rows = comparison.sample, []
-    for name, values in zip(sample.encoder.names, sample.features.T, strict=True):
-        treated, control = values[comparison.treated], values[comparison.untreated]
-        scale = math.sqrt((treated.var() + control.var()) / 2) or 1.0
-        gap, spread = weighted_difference(comparison, values)
-        raw = (treated.mean() - control.mean()) / scale
-        rows.append((name, raw, gap / scale, p_value(gap, spread)))
-    table = pd.DataFrame(rows, columns=["covariate", "raw", "weighted", "p_value"])
-    randomised, size = comparison.options.randomised, table["weighted"].abs()
-    uneven = (table["p_value"] < ALARM / len(table)) & (size > (1e-9 if randomised else IMBALANCE))
-    worst = table.iloc[int((size + uneven * size.max()).to_numpy().argmax())]
-    gap_text = f"{worst['covariate']} differs by {abs(worst['weighted']):.2f} standard deviations"
+    sample, parts = comparison.sample, []
+    for some in chunks(sample.features.shape[1], 8 * len(sample)):
+        treated, control = sides = [sample.features.T[some].take(s, 1) for s in comparison.sides]
+        scale = np.sqrt((treated.var(axis=1) + control.var(axis=1)) / 2)
+        scale[scale == 0] = 1.0
+        gaps, spreads = weighted_differences(comparison, sides)
+        raw = (treated.mean(axis=1) - control.mean(axis=1)) / scale
+        parts.append([raw, gaps / scale, list(map(p_value, gaps, spreads))])
+    names, (raw, weighted, p) = sample.encoder.names, np.hstack(parts)
+    table = pd.DataFrame({"covariate": names, "raw": raw, "weighted": weighted, "p_value": p})
+    randomised, size = comparison.options.randomised, np.abs(weighted)
+    uneven = (p < ALARM / len(names)) & (size > (1e-9 if randomised else IMBALANCE))
+    worst = int((size + uneven * size.max()).argmax())
+    gap_text = f"{names[worst]} differs by {size[worst]:.2f} standard deviations"
     if not uneven.any():
         finding = f"At worst, {gap_text}{'' if randomised else ' after weighting'}."
     elif randomised:
@@ -102,12 +104,15 @@ def sensitivity(comparison: Comparison, answer: Estimate) -> tuple[Check, Exhibi
         "remaining variation in both the treatment and the outcome to erase the estimate, and "
         f"{found['robustness_value_of_interval']:.1%} to bring zero into its interval."
     )
-    table, passed = _benchmarks(comparison), None
-    table["bias"] = largest_bias(scale, table["of_outcome"], table["of_treatment"])
-    table = table.sort_values("bias", ascending=False, ignore_index=True)
-    if len(table):
-        name, bias = table["covariate"].iloc[0], table["bias"].iloc[0]
-        finding += f" One as strong as {name} could move it by {bias:.3g}."
+    (names, of_outcome, of_treatment), passed = _benchmarks(comparison), None
+    biases = largest_bias(scale, of_outcome, of_treatment)
+    order = np.argsort(-biases, kind="stable")
+    columns = {"of_outcome": of_outcome, "of_treatment": of_treatment, "bias": biases}
+    table = pd.DataFrame(
+        {"covariate": [names[at] for at in order]} | {k: v[order] for k, v in columns.items()}
+    )
+    if names:
+        finding += f" One as strong as {names[order[0]]} could move it by {biases.max():.3g}."
     if strength := comparison.options.confounder_strength:
         bias = float(largest_bias(scale, strength[0], strength[-1]))
         found["bounds"] = (answer.value - bias, answer.value + bias)
@@ -121,22 +126,21 @@ def sensitivity(comparison: Comparison, answer: Estimate) -> tuple[Check, Exhibi
     return Check("hidden_confounder", passed, finding), Exhibit("sensitivity", table), found
 
 
-def _benchmarks(comparison: Comparison) -> pd.DataFrame:
-    """Each covariate's own linear partial R², with the outcome and with the treatment."""
-    sample = comparison.sample
-    rows = np.arange(len(sample))[comparison.rows]
-    some = slice(None, None, math.ceil(len(rows) / MOST_BENCHMARK_ROWS))
-    features, dose = sample.features[rows[some]], comparison.dose[some]
-    kept = independent(features)
-    columns = np.column_stack([features[:, kept], dose, sample.outcome[rows[some]]])
-    if not len(kept) or len(independent(columns)) < columns.shape[1]:
-        return pd.DataFrame({"covariate": [], "of_outcome": [], "of_treatment": []})
-    table, correlation = (
-        {"covariate": [sample.encoder.names[at] for at in kept]},
-        np.atleast_2d(np.corrcoef(columns.T)),
-    )
-    shares = {}
-    for name, size in (("of_outcome", len(kept) + 2), ("of_treatment", len(kept) + 1)):
+def _benchmarks(comparison: Comparison) -> tuple[list[str], Floats, Floats]:
+    """Covariates, and each one's own linear partial R² with the outcome and with the treatment."""
+    sample, dose, rows = comparison.sample, comparison.dose, comparison.rows
+    some = slice(None, None, math.ceil(len(dose) / MOST_BENCHMARK_ROWS))
+    rows, width = some if isinstance(rows, slice) else rows[some], sample.features.shape[1]
+    moments = Moments.of(sample.features[rows], dose[some], sample.outcome[rows])
+    kept = moments.take(np.arange(width)).independent()
+    moments = moments.take(np.append(kept, [width, width + 1]))
+    if not len(kept) or len(moments.independent()) < len(kept) + 2:
+        return [], np.empty(0), np.empty(0)
+    scale = np.sqrt(np.diag(moments.gram))
+    correlation = moments.gram / np.outer(scale, scale)
+
+    def shares(size: int) -> Floats:
         inverse = np.linalg.inv(correlation[:size, :size])
-        shares[name] = (inverse[-1] ** 2 / (np.diag(inverse) * inverse[-1, -1]))[: len(kept)]
-    return pd.DataFrame({**table, **shares})
+        return np.asarray(inverse[-1] ** 2 / (np.diag(inverse) * inverse[-1, -1]))[: len(kept)]
+
+    return [sample.encoder.names[at] for at in kept], shares(len(kept) + 2), shares(len(kept) + 1)

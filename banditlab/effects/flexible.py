@@ -15,10 +15,11 @@ from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
 from banditlab.core.arrays import Floats, Ints
+from banditlab.core.bands import coarsener
 from banditlab.core.linear_models import Predictor, chance_of, rows_of, working
 from banditlab.core.regression import ridge
 from banditlab.effects.smoothing import fit_smooth
-from banditlab.effects.surfaces import banded, fit_surfaces, patterned_columns, quantile_edges
+from banditlab.effects.surfaces import fit_surfaces, patterned_columns
 from banditlab.effects.terms import MOST_SEARCH_ROWS, fit_terms
 
 MOST_FIT_CELLS = 4_000_000
@@ -104,9 +105,7 @@ def _fit_boosting(
 
     if not (scale := float(np.sqrt(np.average(residual**2, weights=weight)))) > 1e-9:
         return None
-    # Binned here, since scikit-learn takes longer over weighted quantiles than over the trees.
-    edges = quantile_edges(inputs[:MOST_SEARCH_ROWS], BINS)
-
+    coarsen = coarsener(inputs[:MOST_SEARCH_ROWS], BINS)
     model = HistGradientBoostingRegressor(
         learning_rate=0.2,
         max_iter=100,
@@ -119,13 +118,13 @@ def _fit_boosting(
         random_state=int(rng.integers(2**31)),
     )
     with _thread_pools().limit(limits=1, user_api="openmp"):  # the folds have the cores
-        model.fit(banded(inputs, edges), residual / scale, None if np.ptp(weight) == 0 else weight)
+        model.fit(coarsen(inputs), residual / scale, None if np.ptp(weight) == 0 else weight)
     first, last = -model.validation_score_[[0, -1]]
     if last > first * (1 - 5 / len(inputs)):
         return None
 
     def predict(new: Floats) -> Floats:
         with _thread_pools().limit(limits=1, user_api="openmp"):
-            return np.asarray(scale * model.predict(banded(new, edges)))
+            return np.asarray(scale * model.predict(coarsen(new)))
 
     return predict

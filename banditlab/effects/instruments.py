@@ -12,11 +12,12 @@ from scipy.special import chdtrc
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, listed
 from banditlab.core.features import Encoder
-from banditlab.core.regression import independent
+from banditlab.core.regression import Moments, independent
 from banditlab.effects.base import NO_SPILLOVER, Design, EffectEstimator
 from banditlab.effects.comparison import Comparison, Problem
 from banditlab.effects.inference import Spread, joint_p_value, spread_of
 from banditlab.effects.least_squares import Errors, LeastSquares, is_explained, residual_of, span
+from banditlab.effects.pictures import band_means
 from banditlab.effects.ratios import EVERYTHING, ratio_interval, strength_checks
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 from banditlab.effects.selection import plug_in_lasso
@@ -31,7 +32,6 @@ INSTRUMENTS = Design(
     ),
     options=("instruments", "covariates", "trim", "clip"),
 )
-BANDS = 20
 COPY = 0.99  # of the treatment's variance
 MOST_INSTRUMENTS = 500
 
@@ -50,7 +50,8 @@ def _instruments(comparison: Comparison) -> tuple[Floats, list[str]]:
 
 def _copies(push: Floats, dose: Floats) -> tuple[str, ...]:
     """A warning if `push`, the part of `dose` that the instruments explain, is nearly all of it."""
-    if np.corrcoef(push, dose)[0, 1] ** 2 < COPY:
+    (pushed, shared), (_, whole) = Moments.of(push, dose).gram
+    if shared**2 < COPY * pushed * whole:
         return ()
     return (
         "The instruments all but copy the treatment, so this is the plain regression and removes "
@@ -60,11 +61,8 @@ def _copies(push: Floats, dose: Floats) -> tuple[str, ...]:
 
 def _first_stage(push: Floats, dose: Floats, outcome: Floats) -> Exhibit:
     """Mean treatment and outcome, in bands of what the instruments predict."""
-    edges = np.unique(np.quantile(push, np.arange(1, BANDS) / BANDS))
-    bands = np.searchsorted(edges + 1e-9 * push.std(), push)
-    grouped = pd.DataFrame({"treatment": dose, "outcome": outcome}).groupby(bands)
-    table = grouped.mean().assign(std_error=grouped["outcome"].sem(), rows=grouped.size())
-    return Exhibit("first_stage", table.reset_index(drop=True))
+    means = band_means(push, {"treatment": dose, "outcome": outcome}, tie=1e-9 * push.std())
+    return Exhibit("first_stage", pd.DataFrame(means))
 
 
 def _two_stage(
@@ -130,12 +128,12 @@ def _overidentification(
     first: LeastSquares, residual: Floats, surprise: Floats, value: float, dof: float
 ) -> tuple[Check, dict[str, float]]:
     """Whether the instruments agree: Hansen's J, at the LIML estimate, which weakness spares."""
-    both, count = np.column_stack([residual, surprise]), first.partial.shape[1]
-    left = np.column_stack([first.fit(column)[1] for column in both.T])
+    both, count = np.array([residual, surprise]).T, first.partial.shape[1]
+    slopes, left = first.fit(both)
     roots, vectors = eigh(both.T @ both, left.T @ left)
     shift = -vectors[1, 0] / vectors[0, 0]
-    gaps, unexplained = first.fit(residual - shift * surprise)
-    others = np.linalg.svd(first.fit(surprise)[0][None])[2][1:]  # what no effect could explain
+    gaps, unexplained = slopes @ (1, -shift), left @ (1, -shift)
+    others = np.linalg.svd(slopes.T[1:])[2][1:]  # what no effect could explain
     covariance = others @ first.covariance(unexplained) @ others.T
     p = joint_p_value(others @ gaps, covariance, dof)
     sargan = len(residual) * (1 - left[:, 0] @ left[:, 0] / (residual @ residual))

@@ -1,13 +1,15 @@
 """Least squares for a few coefficients of interest, with robust and clustered errors."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
-from banditlab.core.arrays import Floats, Ints
+from banditlab.core.arrays import Floats, Ints, chunks
 from banditlab.core.errors import InputError
-from banditlab.core.regression import COLLINEAR, independent, sums_by
+from banditlab.core.regression import CACHED_WIDTH, COLLINEAR, Moments, sums_by
 from banditlab.effects.inference import Spread, too_few_clusters
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
@@ -15,32 +17,49 @@ WELL_CONDITIONED = 1e3
 MOST_CLUSTER_CELLS = 2e7  # clusters x columns², past which leverage is taken row by row
 
 
-def orthonormal(columns: Floats) -> Floats:
-    """A basis for independent columns. A second pass mends the first one's rounding."""
-    for _ in range(2 if columns.shape[1] else 0):
+def _orthonormalise(columns: Floats, gram: Floats) -> None:
+    """In place, for independent columns stored one after another."""
+    for _ in range(2 if columns.size else 0):  # a second pass mends the first one's rounding
+        inverse = lapack.dtrtri(np.linalg.cholesky(gram), lower=True)[0]
+        blas.dtrmm(1.0, inverse, columns, side=1, lower=1, trans_a=1, overwrite_b=1)
+        sizes = np.linalg.eigvalsh(gram / np.sqrt(np.outer(np.diag(gram), np.diag(gram))))
+        if sizes[-1] < WELL_CONDITIONED * sizes[0]:
+            return
         gram = columns.T @ columns
-        columns = np.dot(np.linalg.inv(np.linalg.cholesky(gram)), columns.T).T
-        if (
-            np.linalg.cond(gram / np.sqrt(np.outer(np.diag(gram), np.diag(gram))))
-            < WELL_CONDITIONED
-        ):
-            break
-    return columns
 
 
-def span(controls: Floats) -> Floats:
-    """An orthonormal basis for a constant and `controls`, which may be collinear."""
-    kept = controls.T[independent(controls)]
-    kept -= kept.mean(axis=1, keepdims=True)
-    return np.vstack([np.full(len(controls), len(controls) ** -0.5), orthonormal(kept.T).T]).T
+def orthonormal(columns: Floats) -> Floats:
+    """A basis for independent columns."""
+    basis = np.array(columns, float, order="F")
+    _orthonormalise(basis, basis.T @ basis)
+    return basis
+
+
+def span(controls: Floats, spare: int = 0) -> Floats:
+    """An orthonormal basis for a constant and `controls`, which may be collinear.
+
+    `spare` more columns follow it, unfilled.
+    """
+    moments = Moments.of(controls)
+    kept = moments.independent()
+    basis = np.empty((len(controls), 1 + len(kept) + spare), order="F")
+    basis[:, 0] = len(controls) ** -0.5
+    for into, at in zip(basis.T[1:], kept, strict=False):
+        np.subtract(controls[:, at], moments.means[at], out=into)
+    _orthonormalise(basis[:, 1 : 1 + len(kept)], moments.take(kept).gram)
+    return basis
 
 
 def residual_of(values: Floats, basis: Floats) -> Floats:
-    return np.asarray(values - np.dot(values.T @ basis, basis.T).T)
+    loadings, is_single = values.T @ basis, basis.shape[1] == 1  # at which `dot` is slow
+    fitted = (loadings * basis[:, 0] if is_single else np.dot(loadings, basis.T)).T
+    return np.asarray(np.subtract(values, fitted, out=fitted))
 
 
 def is_explained(residual: Floats, values: Floats) -> bool:
-    return bool(residual @ residual <= COLLINEAR * len(values) * values.var() or not np.ptp(values))
+    if (left := residual @ residual) > COLLINEAR * (values @ values) > 0:
+        return False
+    return bool(left <= COLLINEAR * len(values) * values.var() or not np.ptp(values))
 
 
 class LeastSquares:
@@ -54,7 +73,8 @@ class LeastSquares:
         self, focus: Floats, controls: Floats, clusters: Ints | None, errors: Errors = "HC2"
     ) -> None:
         focus = focus.reshape(len(focus), -1)
-        self.controls, self.errors = span(controls), errors
+        self._basis, self.errors = span(controls, spare=focus.shape[1]), errors
+        self.controls = self._basis[:, : -focus.shape[1]]
         self.clusters = None if clusters is None else np.unique(clusters, return_inverse=True)[1]
         self.partial = residual_of(focus, self.controls)
         self.residual_dof = len(focus) - self.controls.shape[1] - focus.shape[1]
@@ -68,26 +88,31 @@ class LeastSquares:
                 "The treatment is an exact combination of the covariates, so its effect cannot be "
                 "told from theirs. Take out the covariate that repeats it."
             )
-        self.bread = np.linalg.inv(self.partial.T @ self.partial)
-        self.weights = np.dot(
-            self.bread, self.partial.T
-        ).T  # the coefficients are weights.T @ outcome
+        self.bread = np.linalg.inv(gram := self.partial.T @ self.partial)
+        self.weights = np.dot(self.bread, self.partial.T).T  # on the outcomes, by coefficient
+        self._basis[:, -focus.shape[1] :] = self.partial
+        _orthonormalise(self._basis[:, -focus.shape[1] :], gram)
         self.units = len(focus) if self.clusters is None else int(self.clusters.max()) + 1
         if self.units < 3:
             raise too_few_clusters()
 
     def fit(self, outcome: Floats) -> tuple[Floats, Floats]:
         """The coefficients of `focus`, and the residuals."""
-        coefficients = self.weights.T @ outcome
-        return coefficients, residual_of(outcome, self.controls) - self.partial.dot(coefficients)
+        return self.weights.T @ outcome, residual_of(outcome, self._basis)
 
     def covariance(self, *residuals: Floats) -> Floats:
         """Of the coefficients for several outcomes, one outcome after another."""
         if self.errors == "classical":
             stacked = np.column_stack(residuals)
             return np.asarray(np.kron(stacked.T @ stacked / self.residual_dof, self.bread), float)
-        parts = [sums_by(self.clusters, self._adjusted * r[:, None]) for r in residuals]
-        return np.block([[first.T @ second for second in parts] for first in parts])
+        return np.asarray(sum(sums.T @ sums for sums in self._sums(self._adjusted, residuals)))
+
+    def _sums(self, columns: Floats, factors: Sequence[Floats]) -> Iterator[Floats]:
+        """Each cluster's total of the columns times each factor, some clusters at a time."""
+        pieces = chunks(len(columns), CACHED_WIDTH) if self.clusters is None else [slice(None)]
+        for rows in pieces:
+            parts = [sums_by(self.clusters, (columns[rows].T * f[rows]).T) for f in factors]
+            yield np.hstack(parts) if len(parts) > 1 else parts[0]
 
     def spread(self, residual: Floats) -> Spread:
         """Of the first coefficient."""
@@ -99,14 +124,13 @@ class LeastSquares:
             return self.residual_dof if plain else self.units - 1
         weights = self._adjusted[:, column] / np.abs(self._adjusted[:, column]).max()
         own = sums_by(self.clusters, weights**2)
-        shared = sums_by(self.clusters, self._basis * weights[:, None])
-        lost = np.einsum("ij,ij->i", shared, shared)
-        square = own @ own - 2 * own @ lost + np.sum((shared.T @ shared) ** 2)
+        gram, losses = np.zeros(()), []
+        for shared in self._sums(self._basis, [weights]):
+            gram = gram + shared.T @ shared
+            losses.append(np.einsum("ij,ij->i", shared, shared))
+        lost = np.concatenate(losses)
+        square = own @ own - 2 * own @ lost + np.sum(gram**2)
         return float(np.clip((own.sum() - lost.sum()) ** 2 / square, 1, self.units - 1))
-
-    @cached_property
-    def _basis(self) -> Floats:
-        return np.vstack([self.controls.T, orthonormal(self.partial).T]).T
 
     @cached_property
     def _adjusted(self) -> Floats:
@@ -131,4 +155,5 @@ class LeastSquares:
 
 
 def _raised(slack: Floats, power: float) -> Floats:
-    return np.where(slack > 1e-8, np.maximum(slack, 1e-8) ** power, 0.0)
+    inverse = (slack > 1e-8) / np.maximum(slack, 1e-8)
+    return np.asarray(inverse**-power)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError, counted
@@ -18,8 +19,17 @@ LEAST_VALUES = 10  # distinct ones that a pilot's window holds on each side, if 
 
 
 class Fit(NamedTuple):
-    weights: Floats  # coefficients x the rows that are near enough
-    powers: Floats  # those rows x coefficients
+    """A local polynomial, ready for any values."""
+
+    distance: Floats  # of the rows that are near enough
+    weighted: Floats  # powers of those, times the kernel
+    inverse: Floats
+
+    def weights(self, coefficient: int) -> Floats:
+        return np.asarray(self.inverse[coefficient] @ self.weighted)
+
+    def coefficients(self, values: Floats) -> Floats:
+        return self.inverse @ (self.weighted @ values[: len(self.distance)])
 
 
 @dataclass(frozen=True)
@@ -50,32 +60,30 @@ class Side:
                 f"Within a bandwidth of {bandwidth:.4g} {self.name} the cut-off, the running "
                 f"variable has fewer than {order + 1} values. Give a wider bandwidth=."
             )
-        scaled = self.distance[: self.within(max(bandwidth, window))] / bandwidth
-        kernel = 1 - scaled if self.kernel == "triangular" else np.ones(len(scaled))
-        kernel[inside:] = 0
-        powers, units = (
-            np.ones((order + 1, len(scaled))),
-            bandwidth ** np.arange(order + 1)[:, None],
-        )
+        distance = self.distance[: self.within(max(bandwidth, window))]
+        scaled, weighted = distance / bandwidth, np.empty((order + 1, len(distance)))
+        weighted[0] = 1 - scaled if self.kernel == "triangular" else 1.0
+        weighted[0, inside:] = 0
         for power in range(order):
-            np.multiply(powers[power], scaled, out=powers[power + 1])
-        weighted = powers * kernel
-        weights = (np.linalg.inv(weighted @ powers.T) / units) @ weighted
-        return Fit(weights, np.multiply(powers, units, out=powers).T)
+            np.multiply(weighted[power], scaled, out=weighted[power + 1])
+        moments, highest = weighted.sum(axis=1).tolist(), weighted[-1].copy()
+        for _ in range(order):
+            moments.append(np.multiply(highest, scaled, out=highest).sum())
+        powers = np.arange(order + 1)[:, None]
+        inverse = np.linalg.inv(np.take(moments, powers + powers.T)) / bandwidth**powers
+        return Fit(distance, weighted, inverse)
 
     def residuals(self, fit: Fit) -> Floats:
-        values = self.values[: len(fit.powers)]
+        values = self.values[: len(fit.distance)]
         if self.errors == "neighbours" and self.clusters is None:
             if len(values) not in self._neighbours:
-                self._neighbours[len(values)] = _from_neighbours(
-                    self.distance[: len(values)], values
-                )
+                self._neighbours[len(values)] = _from_neighbours(fit.distance, values)
             return self._neighbours[len(values)]
-        return np.asarray(values - fit.powers @ (fit.weights @ values))
+        return np.asarray(values - polyval(fit.distance, fit.coefficients(values)).T)
 
     def variance(self, fit: Fit, coefficient: int) -> float:
         """Of one coefficient, for the first variable."""
-        errors = fit.weights[coefficient] * self.residuals(fit)[:, 0]
+        errors = fit.weights(coefficient) * self.residuals(fit)[:, 0]
         sums = sums_by(None if self.clusters is None else self.clusters[: len(errors)], errors)
         return float(sums @ sums)
 
@@ -92,12 +100,15 @@ def _from_neighbours(places: Floats, values: Floats) -> Floats:
         left, right = own - padded.take(low), padded[1:].take(high) - own
         low -= short & (left <= right * (1 + 1e-12))
         high += short & (right <= left * (1 + 1e-12))
-    centred = values - values.mean(axis=0)
-    totals = np.vstack([np.zeros(values.shape[1]), centred.cumsum(axis=0)])
-    low, high = (np.repeat(edges[end], np.diff(edges)) for end in (low, high))
-    others = (high - low - 1)[:, None]
-    mean = (totals.take(high, axis=0) - totals.take(low, axis=0) - centred) / others
-    return np.asarray((centred - mean) * np.sqrt(others / (others + 1)))
+    low, high = edges.take(low), edges.take(high)
+    if len(own) < len(places):
+        low, high = (np.repeat(end, np.diff(edges)) for end in (low, high))
+    centred = values.T - values.mean(axis=0)[:, None]
+    totals = np.zeros((len(centred), len(places) + 1))
+    np.cumsum(centred, axis=1, out=totals[:, 1:])
+    others = high - low - 1.0
+    mean = (totals.take(high, axis=1) - totals.take(low, axis=1) - centred) / others
+    return np.asarray((centred - mean) * np.sqrt(others / (others + 1))).T
 
 
 def choose_bandwidths(sides: tuple[Side, Side]) -> tuple[float, float]:
@@ -111,8 +122,9 @@ def choose_bandwidths(sides: tuple[Side, Side]) -> tuple[float, float]:
                 f"The running variable has only {counted(len(side.distinct), 'value')} {side.name} "
                 "the cut-off, and choosing a bandwidth takes 5. With 3, give bandwidth=."
             )
-    running = np.append(-sides[0].distance, sides[1].distance)
-    quartiles = np.quantile(running, [0.25, 0.75], method="averaged_inverted_cdf")
+    running = np.append(-sides[0].distance[::-1], sides[1].distance)
+    places = np.array([0.25, 0.75]) * len(running)  # between two rows, a quartile is their mean
+    quartiles = (running[np.ceil(places).astype(int) - 1] + running[places.astype(int)]) / 2
     spread = min(running.std(ddof=1), np.ptp(quartiles) / 1.349 or math.inf)
     widest = max(side.distance[-1] for side in sides) * (1 + 1e-8)
 
@@ -128,9 +140,9 @@ def choose_bandwidths(sides: tuple[Side, Side]) -> tuple[float, float]:
         for sign, side in zip((-1, 1), sides, strict=True):
             fit = side.fit(pilot, order)
             higher = side.fit(wider or side.distance[-1] * (1 + 1e-8), order + 1)
-            leak = fit.weights[derivative] @ fit.powers[:, 1] ** (order + 1)
+            leak = float(fit.weights(derivative) @ fit.distance ** (order + 1))
             leak /= pilot ** (order + 1 - derivative)
-            next_term = higher.weights[-1] @ side.values[: len(higher.powers), 0]
+            next_term = higher.coefficients(side.values[:, 0])[-1]
             variance += side.variance(fit, derivative) * pilot ** (2 * derivative + 1)
             bias += sign ** (derivative + 1) * leak * next_term
             # Without this, a bias that is near zero by chance would give a huge bandwidth.
@@ -161,8 +173,9 @@ def jump(sides: tuple[Side, Side], bandwidth: float, for_bias: float) -> Jump:
     parts, clusters = [], []
     for sign, side in zip((-1, 1), sides, strict=True):
         line, curve = side.fit(bandwidth, 1, for_bias), side.fit(for_bias, 2, bandwidth)
-        corrected = line.weights[0] - (line.weights[0] @ curve.powers[:, 2]) * curve.weights[2]
-        plain = sign * line.weights[0], side.residuals(line)
+        weights = line.weights(0)
+        corrected = weights - (weights @ curve.distance**2) * curve.weights(2)
+        plain = sign * weights, side.residuals(line)
         parts.append(
             (side.values[: len(corrected)], *plain, sign * corrected, side.residuals(curve))
         )

@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError
+from banditlab.core.linear_models import rows_of
 from banditlab.core.regression import sums_by
 from banditlab.effects.reading import find_label
 
@@ -136,24 +137,28 @@ def maximise(menus: Menus, chosen: Floats) -> tuple[Floats, Floats]:
 def _maximise_plain(menus: Menus, chosen: Floats) -> tuple[Floats, Floats]:
     """Newton's method, on the logit without nests."""
     occasions, count = menus.occasions, int(menus.occasions.max()) + 1
-    columns = menus.columns - sums_by(occasions, menus.columns * chosen[:, None])[occasions]
-    units = 1 / np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+    picks, others = np.empty(count, np.intp), np.flatnonzero(chosen == 0)
+    picks[occasions.compress(chosen == 1)] = np.flatnonzero(chosen == 1)
+    occasions = occasions.take(others)
+    columns = rows_of(menus.columns, others) - rows_of(menus.columns, picks.take(occasions))
+    units = 1 / np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(chosen))
     columns *= units  # each is its lead over the chosen item, whose utility is then zero
     step: Floats = np.zeros(len(units))
     point: Any = step.copy()
     best = np.inf
     for _ in range(MOST_STEPS):
-        losses = _log_sums(utility := columns @ (point + step), occasions, count)
-        if losses.mean() > best + 1e-12:
+        odds = np.exp(np.minimum(columns @ (point + step), WIDEST_RANGE))
+        totals = 1 + np.bincount(occasions, odds, count)
+        if (loss := np.log(totals).mean()) > best + 1e-12:
             step /= 2
             continue
-        point, best = point + step, losses.mean()
-        weighted = columns * np.exp(utility - losses[occasions])[:, None]
+        point, best = point + step, loss
+        weighted = columns * (odds / totals.take(occasions))[:, None]
         means = sums_by(occasions, weighted)
         curvature = (weighted.T @ columns - means.T @ means) / count
         if np.linalg.eigvalsh(curvature).min() < 1e-8:
             break
-        step = -np.linalg.solve(curvature, np.ones(count) @ means / count)
+        step = -np.linalg.solve(curvature, means.sum(axis=0) / count)
         if np.abs(step).max() < 1e-7:
             return (point + step) * units, np.linalg.inv(curvature) * np.outer(units, units) / count
     raise _no_best_fit()

@@ -1,7 +1,9 @@
 """Nearest-neighbour matching, with the standard errors of Abadie and Imbens (2006, 2011)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from banditlab.effects.strata import cells_of, left_out
 
 TIE = 1e-14  # squared distances that differ by less are equal
 MOST_TREE_COLUMNS = 7  # past this, a tree is slower than comparing all pairs in blocks
+LEAF_ROWS = 24
 MOST_PAIRS = 4e10
 
 
@@ -46,34 +49,49 @@ class Matches(NamedTuple):
 
 
 def _distinct(points: Floats) -> tuple[Floats, Ints]:
+    if np.diff(np.sort(points[:, 0])).all():
+        return np.ascontiguousarray(points), np.arange(len(points))
     codes = cells_of(pd.DataFrame(points))
     distinct = np.empty((codes.max() + 1, points.shape[1]))
     distinct[codes] = points
     return distinct, codes
 
 
-def _index(points: Floats, seekers: int) -> Any:
-    from sklearn.neighbors import NearestNeighbors
+def _searcher(points: Floats, seekers: int) -> Callable[[Floats, int], Any]:
+    """Given some seekers and a count, the distances and the places of their nearest points."""
+    if points.shape[1] <= MOST_TREE_COLUMNS:
+        from scipy.spatial import KDTree
 
-    is_wide = points.shape[1] > MOST_TREE_COLUMNS
-    if is_wide and seekers * len(points) > MOST_PAIRS:
+        tree = KDTree(points, LEAF_ROWS)
+
+        def search(some: Floats, count: int) -> Any:
+            # Nearby seekers visit the same leaves, which are then still in the cache.
+            order = KDTree(some, 4 * LEAF_ROWS, balanced_tree=False).indices
+            found: Any = tree.query(some[order], range(1, count + 1))
+            back = np.argsort(order)
+            return [part[back] for part in found]
+
+        return search
+    if seekers * len(points) > MOST_PAIRS:
         raise InputError(
             f"Matching {seekers:,} rows to {len(points):,} on {points.shape[1]} columns would take "
             "too long. Give estimators.matching.distance=propensity, or use aipw."
         )
-    return NearestNeighbors(algorithm="brute" if is_wide else "kd_tree").fit(points)
+    from sklearn.neighbors import NearestNeighbors
+
+    return partial(NearestNeighbors(algorithm="brute").fit(points).kneighbors)
 
 
 def nearest(seekers: Floats, candidates: Floats, count: int, caliper: float) -> Matches:
     """Each seeker's `count` nearest candidates within the caliper, and all that tie with them."""
     (seekers, of_seeker), (points, of_candidate) = _distinct(seekers), _distinct(candidates)
-    sizes, index = np.bincount(of_candidate), _index(points, len(seekers))
+    sizes, search = np.bincount(of_candidate), _searcher(points, len(seekers))
     waiting, asked, entries = np.arange(len(seekers)), count + 2, []
     while len(waiting):
         asked, unfinished = min(asked, len(points)), []
         for part in chunks(len(waiting), asked * points.shape[1]):
             own = waiting[part]
-            near = index.kneighbors(seekers[own], asked, return_distance=False)
+            _, near = search(seekers[own], asked)
             squares = np.sum((points[near] - seekers[own, None]) ** 2, axis=2)
             last = np.minimum(np.sum(sizes[near].cumsum(axis=1) < count, axis=1), asked - 1)
             limit = np.minimum(squares[np.arange(len(own)), last], caliper**2)
@@ -97,8 +115,8 @@ def paired_off(seekers: Floats, candidates: Floats, caliper: float, seed: int) -
     partner, free = np.full(len(seekers), -1), np.ones(len(candidates), bool)
     waiting = np.arange(len(seekers))
     while len(waiting) and len(pool := np.flatnonzero(free)):
-        index = _index(candidates[pool], len(waiting))
-        distances, near = index.kneighbors(seekers[waiting], min(len(pool), 32))
+        search = _searcher(candidates[pool], len(waiting))
+        distances, near = search(seekers[waiting], min(len(pool), 32))
         close = distances <= caliper + 1e-5
         order = np.argsort(distances[close])
         pairs = waiting[np.nonzero(close)[0][order]].tolist(), pool[near[close][order]].tolist()

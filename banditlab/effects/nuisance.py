@@ -44,6 +44,8 @@ class CrossFitter:
             if (folds := sample.codes("folds")).max() >= MOST_FOLDS:
                 raise InputError(f"Column {count!r} has more than {MOST_FOLDS} folds.")
             return folds
+        if count == 1:
+            return np.zeros(len(sample), np.int8)
         units = np.arange(len(sample)) if sample.clusters is None else sample.clusters
         arm = np.zeros(units.max() + 1)
         arm[units] = sample.treatment if sample.arms else 0
@@ -72,7 +74,8 @@ class CrossFitter:
             if model == "flexible":
                 return self._flexible(features, target, rows, fold)
             if model == "linear":
-                return fit_linear(rows_of(features, rows), target[rows], is_chance)
+                inputs = features if len(rows) == len(features) else rows_of(features, rows)
+                return fit_linear(inputs, target[rows], is_chance)
             return _fit_outside(key, seeded_copy(model, seed), features[rows], target[rows])
 
         return self._held_out(fit, among, np.zeros(len(target)))
@@ -122,8 +125,10 @@ class CrossFitter:
             if not len(training := np.flatnonzero(usable & taught)):
                 raise _one_fold()
             model, own = fit(training, fold), np.flatnonzero(asked)
-            parts = (own[part] for part in chunks(len(own), features.shape[1]))
-            found = [model(rows_of(features, part)) for part in parts]
+            found = [
+                model(features[part] if len(own) == len(out) else rows_of(features, own[part]))
+                for part in chunks(len(own), features.shape[1])
+            ]
             advance(1.0)
             return own, np.concatenate([out[:0], *found])
 

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, listed
-from banditlab.effects.adjustment import Naive, coefficient, difference, interactions
+from banditlab.effects.adjustment import Naive, coefficient, difference, with_interactions
 from banditlab.effects.base import EXPERIMENT, Design, EffectEstimator
 from banditlab.effects.comparison import Comparison
 from banditlab.effects.least_squares import residual_of, span
@@ -63,8 +63,7 @@ class MLAdjusted(EffectEstimator):
         _features(self.name, comparison)
         fitter, pair = comparison.problem.fitter, comparison.treated | comparison.untreated
         predicted = fitter.predict("outcome_model", sample.outcome, pair)[rows, None]
-        centre = predicted.mean(axis=0)
-        controls = np.hstack([predicted, interactions(comparison, predicted, centre)])
+        controls = with_interactions(comparison, predicted, predicted.mean(axis=0), np.arange(1))
         estimand = f"the average {comparison.subject}"
         found = coefficient(comparison, sample.outcome[rows], controls, "HC2", estimand)
         return _with_saving(found, comparison)
@@ -72,15 +71,14 @@ class MLAdjusted(EffectEstimator):
 
 def sample_ratio(sample: Sample, shares: tuple[float, ...] | None) -> Check:
     """Whether the actions got as many units as planned. If not, some were lost selectively."""
-    count, arms, noun = len(sample.arms), sample.treatment.astype(int), "rows"
+    count, seen, noun = len(sample.arms), sample.counts, "rows"
     if shares is not None and len(shares) != count:
         raise InputError(f"shares= needs one number for each of {listed(sample.arms)}, in order.")
     if sample.clusters is not None:
-        of_cluster = np.zeros(sample.clusters.max() + 1, int)
+        arms, of_cluster = sample.treatment.astype(int), np.zeros(sample.clusters.max() + 1, int)
         of_cluster[sample.clusters] = arms
         if np.array_equal(of_cluster[sample.clusters], arms):
-            arms, noun = of_cluster, "clusters"
-    seen = np.bincount(arms, minlength=count)
+            seen, noun = np.bincount(of_cluster, minlength=count), "clusters"
     planned = np.array(shares or [1.0] * count) / np.sum(shares or count)
     expected = planned * seen.sum()
     p = float(chdtrc(count - 1, np.sum((seen - expected) ** 2 / expected)))

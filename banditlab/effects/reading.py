@@ -10,6 +10,7 @@ import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats
 from banditlab.core.errors import InputError, counted, listed, suggestion
+from banditlab.core.features import names_by_kind, number_columns
 from banditlab.effects.base import ADJUSTMENT, Design
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
@@ -97,15 +98,14 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
     if dropped.all():
         raise InputError(f"No rows are left. {warnings[-1]}")
 
-    for name in covariates:
-        if isinstance(cells := frames[0][name].array, pd.Categorical) and name not in coded:
-            warnings += hints.spoilt_numbers(table, name, cells)
+    for name, cells in _texts(frames[0], coded):
+        warnings += hints.spoilt_numbers(table, name, cells)
     if not {"cluster", "unit"} & roles.keys() and options.cluster is None:
         found = hints.repeating_users(table, table.names)
         warnings += [text.replace("give user_id=", "give cluster=") for text in found]
 
     if dropped.any():
-        columns = {role: cells[~dropped] for role, cells in columns.items()}
+        columns = {role: _kept(cells, ~dropped) for role, cells in columns.items()}
         frames = [frame[~dropped] for frame in frames]
     treatment, arms = np.zeros(len(columns["outcome"])), list[str]()
     if "treatment" in columns:
@@ -116,7 +116,7 @@ def read_sample(table: Columns, options: EffectOptions, design: Design) -> Sampl
             f"Column {roles['outcome']!r} is {columns['outcome'][0]:g} in every row, so no effect "
             "can be measured."
         )
-    groups = {r: _without_unused(columns[r], dropped) for r in GROUP_ROLES if r in columns}
+    groups = {role: columns[role] for role in GROUP_ROLES if role in columns}
     if "time" in columns:
         groups["time"] = pd.Categorical.from_codes(*pd.factorize(columns["time"], sort=True))
     numbers = {role: columns[role] for role in NUMBER_ROLES if role in columns}
@@ -166,11 +166,10 @@ def _days_since_cutoff(table: Columns, name: str, options: EffectOptions) -> Flo
 
 
 def _treatment_cells(table: Columns, name: str) -> Any:
-    frame = _features(table, [name], [])
-    cells = frame[name].array
-    if not isinstance(cells, pd.Categorical):
-        return frame[name].to_numpy()
-    _refuse_spoilt(table, name, cells)
+    if isinstance(cells := table.features([name])[name].values, pd.Categorical):
+        _refuse_spoilt(table, name, cells)
+    else:
+        _refuse_infinite(table, name, cells)
     return cells
 
 
@@ -191,17 +190,26 @@ def _features(table: Columns, names: list[str], coded: list[str]) -> pd.DataFram
     for name in names:
         if name in coded:
             frame[name] = table.text(name)
-        elif frame[name].dtype == float and (infinite := np.isinf(frame[name].to_numpy())).any():
-            table.refuse(infinite.__getitem__, f"Column {name!r} is infinite")
+    for name, values in number_columns(frame, names_by_kind(frame)[0]) if names else ():
+        _refuse_infinite(table, name, values)
     return frame
+
+
+def _refuse_infinite(table: Columns, name: str, values: Any) -> None:
+    if (infinite := np.isinf(values)).any():
+        table.refuse(infinite.__getitem__, f"Column {name!r} is infinite")
+
+
+def _texts(frame: pd.DataFrame, coded: list[str]) -> list[tuple[str, Any]]:
+    """The columns of categories that the user did not name as such."""
+    names = names_by_kind(frame)[1] if frame.shape[1] else []
+    return [(name, frame[name].array) for name in names if name not in coded]
 
 
 def _restore_order(table: Columns, frame: pd.DataFrame, coded: list[str]) -> list[str]:
     """As categories, dates or numbers with many values would hardly be adjusted for at all."""
     notes = []
-    for name in frame.columns.difference(coded, sort=False):
-        if not isinstance(cells := frame[name].array, pd.Categorical):
-            continue
+    for name, cells in _texts(frame, coded):
         if hints.are_many_dates(cells):
             frame[name] = in_days(_times(table, name, "name it in categorical="))
             notes.append(f"The dates in {name!r} are taken as a count of days.")
@@ -215,8 +223,9 @@ def _refuse_spoilt(table: Columns, name: str, cells: pd.Categorical, mend: str =
         raise InputError(spoilt.replace("is read as categories, because it ", "") + mend)
 
 
-def _without_unused(ids: pd.Categorical, dropped: Bools) -> pd.Categorical:
-    return ids.remove_unused_categories() if dropped.any() else ids
+def _kept(cells: Any, rows: Bools) -> Any:
+    kept = cells[rows]
+    return kept.remove_unused_categories() if isinstance(kept, pd.Categorical) else kept
 
 
 def _allow_blanks(
@@ -239,17 +248,16 @@ def _treatment(
 ) -> tuple[Floats, list[str]]:
     kind = options.treatment_kind
     if isinstance(cells, pd.Categorical):
-        cells = cells.remove_unused_categories()
         codes, labels = cells.codes, list(cells.categories)
         if kind == "amount" or (design.treatment == "amount" and len(labels) > 2):
             raise InputError(
                 f"Column {name!r} must hold numbers or two actions here, not {listed(labels)}."
             )
     else:
-        values = np.sort(pd.unique(cells))
-        most = MOST_NUMBERED_ARMS if design.treatment == "actions" else 2
-        if kind != "actions" and len(values) > (1 if kind == "amount" else most):
-            return cells, []
+        most = 1 if kind == "amount" else MOST_NUMBERED_ARMS if design.treatment == "actions" else 2
+        for some in (cells[:1000], cells):  # an amount mostly shows itself at once
+            if len(values := np.sort(pd.unique(some))) > most and kind != "actions":
+                return cells, []
         codes, labels = np.searchsorted(values, cells), [id_text(v) for v in values.tolist()]
     if len(labels) < 2:
         raise InputError(f"Column {name!r} is {labels[0]} in every row: there is no comparison.")
@@ -262,7 +270,7 @@ def _treatment(
     if options.control is not None:
         control = find_label(options.control, labels, "control")
     order = [control, *(at for at in range(len(labels)) if at != control)]
-    return np.argsort(order).astype(float)[codes], [labels[at] for at in order]
+    return np.argsort(order).astype(float).take(codes), [labels[at] for at in order]
 
 
 def _likeliest_control(labels: list[str]) -> int:
@@ -303,13 +311,16 @@ def _with_averages(sample: Sample) -> Sample:
 
 
 def _about_covariates(sample: Sample) -> Iterator[str]:
-    for name, column in sample.covariates.select_dtypes(float).items():
-        if CODE_NAMES.fullmatch(header_key(str(name))) and column.nunique() > 2:
+    if not sample.covariates.shape[1]:
+        return
+    limit = 1e-9 * np.ptp(sample.outcome)
+    for name, column in number_columns(sample.covariates, names_by_kind(sample.covariates)[0]):
+        if CODE_NAMES.fullmatch(header_key(name)) and pd.Series(column).nunique() > 2:
             yield (
                 f"Covariate {name!r} is taken as an amount. If its numbers are only codes, that "
                 f"hardly adjusts for it: give categorical=[{name}]."
             )
-        if np.ptp(column.to_numpy() - sample.outcome) < 1e-9 * column.std():
+        if all(np.ptp(column[:end] - sample.outcome[:end]) < limit for end in (100, None)):
             yield f"Covariate {name!r} repeats the outcome, which hides any effect. Take it out."
     if blanks := sample.encoder.with_blanks:
         yield (

@@ -55,6 +55,11 @@ class Sample:
         return self.groups[role].codes.astype(np.intp)
 
     @cached_property
+    def counts(self) -> Ints:
+        """Of each action's rows."""
+        return np.array([np.count_nonzero(self.treatment == at) for at in range(len(self.arms))])
+
+    @cached_property
     def clusters(self) -> Ints | None:
         """Codes of the independent units, if those are not the rows."""
         return next((self.codes(role) for role in ("cluster", "unit") if role in self.groups), None)

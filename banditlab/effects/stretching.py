@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
 from banditlab.core.arrays import Floats, Ints
@@ -49,7 +48,8 @@ def allow_for_skew(
     sums = sums_by(clusters, influence)
     if len(sums) < FEWEST_FOR_SKEW or not (size := np.linalg.norm(sums)) > 0:
         return estimate
-    skew, z = (sums / size) ** 2 @ (sums / size), ndtri((1 + level) / 2)
+    scaled = sums / size
+    skew, z = np.einsum("i,i,i", scaled, scaled, scaled), ndtri((1 + level) / 2)
     if abs(skew) < SLIGHT_SKEW:
         return estimate
     (low, high), shift = estimate.interval, float(skew * (2 * z**2 + 1) / 6 * estimate.std_error)
@@ -58,9 +58,13 @@ def allow_for_skew(
 
 def usual_value(outcome: Floats) -> float | None:
     """The value that at least half of the rows have, if there is one."""
-    middle = len(outcome) // 2
-    candidates = pd.unique(np.partition(outcome, [middle - 1, middle])[middle - 1 : middle + 1])
-    return next((float(v) for v in candidates if np.mean(outcome == v) >= 0.5), None)
+    # Such a value is in every pair of rows, or else in at least half of the pairs that agree.
+    candidates, left = set(), outcome
+    while len(left):
+        candidates |= set(left[:2].tolist())
+        left = left[1::2].compress(left[:-1:2] == left[1::2])
+    common = (v for v in sorted(candidates) if 2 * np.count_nonzero(outcome == v) >= len(outcome))
+    return next(common, None)
 
 
 def allow_for_few_events(estimate: Estimate, comparison: Comparison) -> Estimate:
@@ -73,9 +77,9 @@ def allow_for_few_events(estimate: Estimate, comparison: Comparison) -> Estimate
     treated = comparison.treated[comparison.rows]
     if (usual := usual_value(outcome)) is None or not (excess := outcome - usual).any():
         return estimate
-    amounts, z = excess[excess != 0], float(ndtri((1 + comparison.level) / 2))
+    amounts, z = excess.compress(excess != 0), float(ndtri((1 + comparison.level) / 2))
     below, above = estimate.value - estimate.interval[0], estimate.interval[1] - estimate.value
-    for own, sign in ((excess[treated], 1), (excess[~treated], -1)):
+    for own, sign in ((excess.compress(treated), 1), (excess.compress(~treated), -1)):
         rows, events = len(own), np.count_nonzero(own)
         if not rows or events >= ENOUGH_EVENTS:
             continue

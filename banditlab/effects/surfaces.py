@@ -8,27 +8,16 @@ from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from banditlab.core.arrays import Floats, Ints, chunks
+from banditlab.core.bands import banded, quantile_edges
 
 GRID = 10  # knots along each side
 MOST_PAIRS = 4
 MOST_MULTIPLIED_COLUMNS = 1_000
 BANDS = 6
 CLEAR = 0.01  # the chance that noise shows as clear a pattern in some pair
+RARE = 0.09  # the variance of a class that has a tenth of the rows
 DOUBTFUL_PENALTY = 2.0
 MOST_SEARCH_ROWS = 30_000
-
-
-def quantile_edges(inputs: Floats, bands: int) -> Floats:
-    """For each column, the values that cut it into bands of equally many rows."""
-    return np.sort(inputs.T)[:, np.arange(1, bands) * (len(inputs) - 1) // bands]
-
-
-def banded(inputs: Floats, edges: Floats) -> Any:
-    """Each value's band. Comparing with every edge is quicker than a search among so few."""
-    bands, columns = np.zeros(inputs.shape[::-1], np.uint8), inputs.T.astype(np.float32, order="C")
-    for own, column, limits in zip(bands, columns, edges.astype(np.float32), strict=True):
-        (column > limits[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8, out=own)
-    return bands.T
 
 
 def _marks(inputs: Floats) -> Any:
@@ -56,12 +45,15 @@ def patterned_columns(inputs: Floats, target: Floats, residual: Floats, count: i
     return np.sort(np.argsort(-strength, kind="stable")[:count])
 
 
-def _patterned_pairs(inputs: Floats, pull: Floats) -> dict[tuple[int, int], bool]:
+def _patterned_pairs(inputs: Floats, pull: Floats, weight: Floats) -> dict[tuple[int, int], bool]:
     """Those whose cells' residuals differ, on a coarse grid or a finer one; and whether clearly."""
-    marks, count = _marks(inputs), inputs.shape[1]
-    pull = (pull / (pull.std() or 1)).astype(np.float32)
-    pulled, (a, b), tests = marks * pull, np.triu_indices(count, 1), list[Any]()
-    sums, rows = np.array([pulled @ marks.T, pulled @ pulled.T], float), marks.sum(axis=1)
+    marks, count, scale = _marks(inputs), inputs.shape[1], pull.std() or 1
+    pulled, (a, b) = marks * (pull / scale).astype(np.float32), np.triu_indices(count, 1)
+    # A cell that met none of a rare class shows no noise, so the model's own variance stands in.
+    is_rare = weight.mean() < RARE
+    noisy = marks * (np.sqrt(weight) / scale).astype(np.float32) if is_rare else pulled
+    sums, rows = np.array([pulled @ marks.T, noisy @ noisy.T], float), marks.sum(axis=1)
+    tests = list[Any]()
     for merged in (2, 1):
         side = count, BANDS // merged, merged
         totals, noise = sums.reshape(2, *side, *side).sum(axis=(3, 6)).swapaxes(2, 3)[:, a, b]
@@ -88,10 +80,10 @@ def fit_surfaces(
     and its bias does not.
     """
     pull = residual * weight
-    pairs = _patterned_pairs(inputs[:MOST_SEARCH_ROWS], pull[:MOST_SEARCH_ROWS])
+    pairs = _patterned_pairs(*(part[:MOST_SEARCH_ROWS] for part in (inputs, pull, weight)))
     if pairs and len(inputs) > 2 * MOST_SEARCH_ROWS:  # all of the rows settle the doubtful ones
         columns = sorted({column for pair in pairs for column in pair})
-        again = _patterned_pairs(inputs[:, columns], pull)
+        again = _patterned_pairs(inputs[:, columns], pull, weight)
         pairs = {(columns[a], columns[b]): True for (a, b), is_clear in again.items() if is_clear}
     if not pairs:
         return None

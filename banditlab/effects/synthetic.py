@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,7 @@ SERIES = Design(
 )
 MOST_CELLS = 5e7
 MOST_PLACEBOS = 200
+ADDED_CONTROLS = 25
 POOR_FIT = 5  # times the typical placebo's error before the start
 
 
@@ -108,18 +109,16 @@ class SeriesEstimator(EffectEstimator):
             f"{periods[series.start]} to {periods[-1]}"
         )
 
-    def _paths(self, comparison: Comparison, series: Series, expected: Floats) -> pd.DataFrame:
+    def _paths(self, comparison: Comparison, series: Series, expected: Floats) -> dict[str, Any]:
         after, gap = np.arange(len(expected)) >= series.start, series.treated - expected
-        return pd.DataFrame(
-            {
-                "period": comparison.sample.groups["time"].categories,
-                "after": after,
-                "observed": series.treated,
-                "counterfactual": expected,
-                "effect": gap,
-                "cumulative": np.cumsum(gap * after),
-            }
-        )
+        return {
+            "period": comparison.sample.groups["time"].categories,
+            "after": after,
+            "observed": series.treated,
+            "counterfactual": expected,
+            "effect": gap,
+            "cumulative": np.cumsum(gap * after),
+        }
 
 
 def simplex_weights(controls: Floats, target: Floats) -> Floats:
@@ -128,9 +127,18 @@ def simplex_weights(controls: Floats, target: Floats) -> Floats:
 
     # With the target taken from each column the sum only sets the scale, so this is exact.
     gaps = controls - target[:, None]
-    scale = np.linalg.norm(gaps, axis=0).min() or 1.0
-    system = np.vstack([gaps / scale, np.ones(gaps.shape[1])])
-    weights = nnls(system, np.eye(1, len(system), len(gaps))[0], maxiter=50 * gaps.shape[1])[0]
+    distances = np.sqrt(np.einsum("ij,ij->j", gaps, gaps))
+    system = np.vstack([gaps / (distances.min() or 1.0), np.ones(gaps.shape[1])])
+    goal, weights = np.eye(1, len(system), len(gaps))[0], np.zeros(gaps.shape[1])
+    # Few controls get any weight. So solve for the nearest, and add those that would still help.
+    tried = np.sort(np.argsort(distances)[: 2 * ADDED_CONTROLS])
+    while True:
+        weights[tried] = nnls(system[:, tried], goal, maxiter=50 * len(tried))[0]
+        help_of = (goal - system @ weights) @ system
+        help_of[tried] = 0.0
+        if help_of.max() <= 1e-12:
+            break
+        tried = np.union1d(tried, np.argsort(-help_of)[:ADDED_CONTROLS])
     return np.asarray(weights / weights.sum())
 
 
@@ -155,7 +163,7 @@ class SyntheticControl(SeriesEstimator):
             )
         weights = simplex_weights(controls[:start], series.treated[:start])
         paths = self._paths(comparison, series, controls @ weights)
-        gap, gaps = paths["effect"].to_numpy(), []
+        gap, gaps = paths["effect"], []
         for at in np.unique(np.linspace(0, count - 1, MOST_PLACEBOS).round().astype(int)):
             others = np.delete(controls, at, axis=1)
             gaps.append(
@@ -168,13 +176,10 @@ class SyntheticControl(SeriesEstimator):
         typical = float(np.median(fits))
         # A series that is fitted worse than the placebos will be predicted worse too.
         error = float(_rms(placebos[start:].mean(axis=0))) * max(1.0, min(fit / _rms(fits), 1e3))
-        reach = np.quantile(np.abs(placebos), comparison.level, axis=1)
-        totals = np.cumsum(placebos * paths["after"].to_numpy()[:, None], axis=0)
-        paths = paths.assign(effect_low=gap - reach, effect_high=gap + reach)
-        reach = np.quantile(np.abs(totals), comparison.level, axis=1)
-        paths = paths.assign(
-            cumulative_low=paths["cumulative"] - reach, cumulative_high=paths["cumulative"] + reach
-        )
+        totals = np.cumsum(placebos * paths["after"][:, None], axis=0)
+        reaches = np.quantile(np.abs([placebos, totals]), comparison.level, axis=2)
+        for name, reach in zip(("effect", "cumulative"), reaches, strict=True):
+            paths |= {f"{name}_low": paths[name] - reach, f"{name}_high": paths[name] + reach}
         is_close = fit <= max(POOR_FIT * typical, 0.05 * series.treated[:start].std())
         finding = f"Before the start the error is {fit:.3g}, and a typical placebo's {typical:.3g}."
         if not is_close:
@@ -183,21 +188,22 @@ class SyntheticControl(SeriesEstimator):
             f"Of {counted(len(gaps), 'placebo')}, {round(p * (1 + len(gaps))) - 1} depart as far "
             f"from their own earlier fit (p = {p:.2g})."
         )
-        used = pd.DataFrame({"control": series.names, "weight": weights})[weights > 1e-9]
+        used = {series.names[at]: float(weights[at]) for at in np.flatnonzero(weights > 1e-9)}
+        heaviest = sorted(used.items(), key=lambda item: -item[1])
         return comparison.conclude(
             gap[start:].mean(),
             Spread(error * math.sqrt(1 + 1 / len(gaps)), len(gaps) - 1),
             self._estimand(comparison, series),
             details={
-                "weights": dict(used.to_numpy().tolist()),
+                "weights": used,
                 "error_before": fit - floor,
                 "placebo_p": float(p),
                 "cumulative": float(gap[start:].sum()),
             },
             checks=(Check("fit_before", bool(is_close), finding), Check("placebos", None, rank)),
             exhibits=(
-                Exhibit("series", paths),
-                Exhibit("weights", used.sort_values("weight", ascending=False)),
+                Exhibit("series", pd.DataFrame(paths)),
+                Exhibit("weights", pd.DataFrame(heaviest, columns=["control", "weight"])),
             ),
             warnings=series.warnings,
             notes=series.notes,

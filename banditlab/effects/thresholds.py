@@ -10,6 +10,7 @@ import pandas as pd
 
 from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.core.errors import InputError, counted, listed
+from banditlab.core.linear_models import rows_of
 from banditlab.core.regression import sums_by
 from banditlab.core.settings import Positive
 from banditlab.effects.base import NO_SPILLOVER, Design, EffectEstimator
@@ -18,6 +19,7 @@ from banditlab.effects.inference import Spread, cluster_spread, effective_dof, p
 from banditlab.effects.least_squares import LeastSquares, is_explained
 from banditlab.effects.local import Kernel, Side, choose_bandwidths, jump
 from banditlab.effects.options import EffectOptions
+from banditlab.effects.pictures import band_means
 from banditlab.effects.ratios import ratio_interval, strength_checks
 from banditlab.effects.results import ALARM, Check, Estimate, Exhibit
 from banditlab.effects.sample import Sample
@@ -39,7 +41,6 @@ TIE_BREAKER = Design(
     needs=("running", "treatment"),
     options=("cutoff", "bandwidth", "covariates"),
 )
-BANDS = 20  # on each side of the picture
 DENSITY_BANDS = 30
 MOST_BALANCE_TESTS = 50
 
@@ -63,13 +64,14 @@ def _spread(weights: Floats, residual: Floats, clusters: Ints | None) -> Spread:
 
 def _bands(running: Floats, outcome: Floats, groups: Bools) -> pd.DataFrame:
     """Means in bands of equally many rows, within each group."""
-    bands = np.zeros(len(running), int)
-    for at, own in enumerate((~groups, groups)):
-        edges = np.quantile(running[own], np.arange(1, BANDS) / BANDS)
-        bands[own] = at * BANDS + np.searchsorted(edges, running[own])
-    grouped = pd.DataFrame({"running": running, "outcome": outcome, "group": groups}).groupby(bands)
-    table = grouped.mean().assign(std_error=grouped["outcome"].sem(), rows=grouped.size())
-    return table.reset_index(drop=True)
+    parts = []
+    for group in (False, True):
+        rows = np.flatnonzero(groups == group)
+        columns = {"running": running.take(rows), "outcome": outcome.take(rows)}
+        parts.append(band_means(columns["running"], columns))
+    table = pd.DataFrame({name: np.append(parts[0][name], parts[1][name]) for name in parts[0]})
+    table.insert(2, "group", np.repeat([0.0, 1.0], [len(part["rows"]) for part in parts]))
+    return table
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,11 @@ class Discontinuity(EffectEstimator):
     def estimate(self, comparison: Comparison) -> Estimate:
         sample, options = comparison.sample, comparison.options
         above = _above(sample, options)
-        is_sharp = not np.ptp(sample.treatment[above]) and not np.ptp(sample.treatment[~above])
         gaps = sample.numbers["running"] - _place(options)
-        columns = [sample.outcome, sample.treatment, sample.features[:, :MOST_BALANCE_TESTS]]
-        values = np.column_stack(columns)
+        columns = [sample.outcome, sample.treatment, sample.features.T[:MOST_BALANCE_TESTS]]
+        values = np.vstack(columns).T
         sides = self._sides(gaps, above, values, sample.clusters)
+        is_sharp = not any(np.ptp(side.values[:, 1]) for side in sides)
         bandwidth = for_bias = options.bandwidth or 0.0
         if not bandwidth:
             outcome_only = [replace(side, values=side.values[:, :1]) for side in sides]
@@ -155,7 +157,7 @@ class Discontinuity(EffectEstimator):
         residuals = found.corrected_residuals.T[2:]
         spreads = [_spread(found.corrected, column, found.clusters) for column in residuals]
         checks += _covariate_jumps(sample.encoder.names, corrected[2:], spreads)
-        shown = np.abs(gaps) <= 3 * max(bandwidth, for_bias)
+        shown = np.flatnonzero(np.abs(gaps) <= 3 * max(bandwidth, for_bias))
         picture = _bands(sample.numbers["running"][shown], sample.outcome[shown], above[shown])
         return replace(
             robust,
@@ -170,19 +172,18 @@ class Discontinuity(EffectEstimator):
         self, gaps: Floats, above: Bools, values: Floats, clusters: Ints | None
     ) -> tuple[Side, Side]:
         def side(name: str, own: Bools) -> Side:
-            rows = np.flatnonzero(own)[np.argsort(np.abs(gaps[own]))]
+            distance = np.abs(gaps.take(rows := np.flatnonzero(own)))
+            rows = rows.take(order := np.argsort(distance))
             ids = None if clusters is None else clusters[rows]
-            return Side(
-                name, np.abs(gaps[rows]), values.take(rows, axis=0), ids, self.kernel, self.errors
-            )
+            nearest_first = distance.take(order), rows_of(values, rows), ids
+            return Side(name, *nearest_first, self.kernel, self.errors)
 
         return side("below", ~above), side("above", above)
 
     @staticmethod
     def _line(side: Side, sign: int, bandwidth: float) -> list[float]:
         """The outcome at the cut-off, and its slope."""
-        weights = side.fit(bandwidth, 1).weights
-        level, slope = weights @ side.values[: weights.shape[1], 0]
+        level, slope = side.fit(bandwidth, 1).coefficients(side.values[:, 0])
         return [float(level), float(sign * slope)]
 
     @staticmethod
@@ -202,9 +203,9 @@ class Discontinuity(EffectEstimator):
             if len(places) < 3:
                 return Check("manipulation", None, "Too few values to test for manipulation.")
             histogram = replace(side, distance=places, kernel="triangular")
-            weights = histogram.fit(reach * 1.05, 2).weights[0]
-            levels.append(weights @ counts)
-            variance += weights**2 @ counts
+            weights = histogram.fit(reach * 1.05, 2).weights(0)
+            levels.append(float(weights @ counts))
+            variance += float(weights**2 @ counts)
         if sides[0].clusters is not None:  # a cluster's rows may all have the same value
             ids = np.concatenate(
                 [np.asarray(side.clusters)[: side.within(reach)] for side in sides]

@@ -6,17 +6,18 @@ integrated out exactly, and the sampler moves only the level's pace and the choi
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from scipy.fft import dct, idct
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
-from banditlab.core.arrays import Floats
+from banditlab.core.arrays import Floats, Ints
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import stream
 from banditlab.core.settings import Range
@@ -32,7 +33,6 @@ MOST_PERIODS = 5_000
 LEAST_PERIODS = 8
 SWEEPS, WARM_UP, FLIPS = 200, 40, 6
 DRAWS = 10  # a sweep
-REMEMBERED = 32  # choices of controls, to which the sampler keeps returning
 BACKTEST_ALARM = 0.005
 
 
@@ -65,43 +65,56 @@ class _Model:
         prior = self.log_odds * included[self.fixed :].sum()
         return self.base + fit - (self.start - 1) * logs[:, -1] + prior, factors
 
-    def sample(self, rng: Generator) -> tuple[Floats, Floats]:
-        """Draws x periods of the untreated series, and how often each column was in."""
-        count, draws, uses = self.columns.shape[1], [], []
-        included = np.arange(count) < self.fixed
+    def sample(self, rng: Generator, *, with_past: bool) -> tuple[Floats, Floats]:
+        """Periods x draws of the untreated series, and how often each column was in."""
+        count, visits = self.columns.shape[1], Counter[bytes]()
+        included = bytes(np.arange(count) < self.fixed)
 
-        @lru_cache(REMEMBERED)
-        def weighed(columns: bytes) -> tuple[float, Floats, Floats]:
-            scores, factors = self.evidence(np.frombuffer(columns, bool))
-            return float(np.logaddexp.reduce(scores)), softmax(scores), factors
+        @cache
+        def weight_of(columns: bytes) -> float:
+            return float(np.logaddexp.reduce(self.evidence(np.frombuffer(columns, bool))[0]))
 
-        total, chances, factors = weighed(included.tobytes())
         for sweep in range(SWEEPS + WARM_UP):
-            order = rng.permutation(np.arange(self.fixed, count))
-            for column in order if sweep < 3 else order[:FLIPS]:
-                other = included.copy()
-                other[column] ^= True
-                trial = weighed(other.tobytes())
-                if rng.random() < expit(trial[0] - total):
-                    included, (total, chances, factors) = other, trial
+            order = self.fixed + rng.permutation(count - self.fixed)[: FLIPS if sweep > 2 else None]
+            for column, luck in zip(order.tolist(), rng.logistic(size=len(order)), strict=True):
+                other = included[:column] + bytes([not included[column]]) + included[column + 1 :]
+                if luck < weight_of(other) - weight_of(included):
+                    included = other
             if sweep >= WARM_UP:
-                pace = int(rng.choice(len(PACES), p=chances))
-                draws.append(self._paths(included, pace, factors[pace], rng))
-                uses.append(included)
-        return np.vstack(draws), np.mean(uses, axis=0)
+                visits[included] += 1
+        draws, uses = [], np.zeros(count)
+        for columns, sweeps in visits.items():
+            scores, factors = self.evidence(chosen := np.frombuffer(columns, bool))
+            paces = rng.choice(len(PACES), DRAWS * sweeps, p=softmax(scores))
+            draws.append(self._paths(chosen, paces, factors, rng, with_past))
+            uses += sweeps * chosen
+        return np.hstack(draws), uses / SWEEPS
 
-    def _paths(self, included: Any, pace: int, factor: Floats, rng: Generator) -> Floats:
-        sigma = factor[-1, -1] / np.sqrt(rng.chisquare(self.start - 1, (DRAWS, 1)))
-        shocks = sigma * rng.normal(size=(DRAWS, len(factor) - 1))
-        slopes = np.linalg.solve(factor[:-1, :-1].T, (factor[-1, :-1] + shocks).T).T
-        signal = 1 - self.noise[pace]
-        left = self.waves[:, -1] - slopes @ self.waves[:, :-1][:, included].T
-        waves = signal * left + sigma * np.sqrt(signal) * rng.normal(size=left.shape)
-        level, ahead = idct(waves, norm="ortho"), len(self.columns) - self.start
-        steps = sigma * math.sqrt(PACES[pace]) * rng.normal(size=(DRAWS, ahead))
-        level = np.hstack([level, level[:, -1:] + steps.cumsum(axis=1)])
-        noise = sigma * rng.normal(size=level.shape)
-        return np.asarray(level + slopes @ self.columns[:, included].T + noise)
+    def _paths(
+        self, included: Any, paces: Ints, factors: Floats, rng: Generator, with_past: bool
+    ) -> Floats:
+        """One for each of `paces`. The past is for bands, so it need not join up with the rest."""
+        sigma = factors[paces, -1, -1] / np.sqrt(rng.chisquare(self.start - 1, len(paces)))
+        slopes = sigma * rng.normal(size=(factors.shape[1] - 1, len(paces)))
+        for pace in np.unique(paces):
+            factor, own = factors[pace], paces == pace
+            slopes[:, own] = np.linalg.solve(
+                factor[:-1, :-1].T, factor[-1:, :-1].T + slopes[:, own]
+            )
+        signal, inputs = 1 - self.noise, self.waves[:, :-1][:, included]
+        last = dct(np.eye(1, self.start, self.start - 1)[0], norm="ortho")  # each wave's last value
+        level = (signal @ (last * self.waves[:, -1]))[paces]
+        level -= np.einsum("ij,ji->i", ((signal * last) @ inputs)[paces], slopes)
+        level += sigma * np.sqrt(signal @ last**2)[paces] * rng.normal(size=len(paces))
+        steps, noise = sigma * rng.normal(size=(2, len(self.columns) - self.start, len(paces)))
+        future = level + np.sqrt(PACES[paces]) * steps.cumsum(axis=0) + noise
+        future += self.columns[self.start :, included] @ slopes
+        if not with_past:
+            return np.asarray(future)
+        past = rng.normal(size=(len(paces), self.start)) * np.sqrt(1 + signal)[paces]
+        past *= sigma[:, None]
+        past += (signal * self.waves[:, -1])[paces] + self.noise[paces] * (inputs @ slopes).T
+        return np.vstack([idct(past, norm="ortho", overwrite_x=True).T, future])
 
 
 def _calendar(periods: Any) -> tuple[int, str | None]:
@@ -151,15 +164,18 @@ class StructuralTimeSeries(SeriesEstimator):
         parts = [seasons, *([clock[:, None]] if self.trend else []), series.controls]
         columns, fixed = np.hstack(parts), season - 1 + self.trend
         rng = stream(comparison.options.seed, 4)
-        draws, uses = _forecast(series.treated[:start], columns, fixed, rng)
+        draws, uses = _forecast(series.treated[:start], columns, fixed, rng, with_past=True)
 
         tails = [(1 - comparison.level) / 2, (1 + comparison.level) / 2]
-        draws = np.asfortranarray(draws)  # each period's draws together, for the quantiles
-        gaps, paths = series.treated - draws, self._paths(comparison, series, draws.mean(axis=0))
-        totals = np.cumsum(gaps * paths["after"].to_numpy(), axis=1)
+        paths = self._paths(comparison, series, draws.mean(axis=1))
+        gaps = np.subtract(series.treated[:, None], draws, out=draws)
+        totals = np.cumsum(gaps[start:], axis=0)
+        effects = totals[-1] / len(totals)
         for name, values in (("effect", gaps), ("cumulative", totals)):
-            paths[f"{name}_low"], paths[f"{name}_high"] = np.quantile(values, tails, axis=0)
-        effects = gaps[:, start:].mean(axis=1)
+            values.sort(axis=1)  # which is quicker than `quantile` is at finding two places
+            for end, tail in zip(("low", "high"), tails, strict=True):
+                band = values[:, round(tail * (values.shape[1] - 1))]
+                paths[f"{name}_{end}"] = np.pad(band, (count - len(band), 0))
         low, high = np.quantile(effects, tails).tolist()
         return Estimate(
             float(effects.mean()),
@@ -167,20 +183,20 @@ class StructuralTimeSeries(SeriesEstimator):
             (low, high),
             self._estimand(comparison, series),
             details={
-                "cumulative": float(totals[:, -1].mean()),
+                "cumulative": float(totals[-1].mean()),
                 "chance_positive": float(np.mean(effects > 0)),
                 "season": season,
                 "inclusion": dict(zip(series.names, uses[fixed:].tolist(), strict=True)),
             },
             checks=(_backtest(series.treated[:start], columns, fixed, count - start, rng),),
-            exhibits=(Exhibit("series", paths),),
+            exhibits=(Exhibit("series", pd.DataFrame(paths)),),
             warnings=series.warnings + ((uneven,) if uneven else ()),
             notes=series.notes,
         )
 
 
 def _forecast(
-    outcome: Floats, columns: Floats, fixed: int, rng: Generator
+    outcome: Floats, columns: Floats, fixed: int, rng: Generator, *, with_past: bool
 ) -> tuple[Floats, Floats]:
     if not (scale := outcome.std()):
         raise InputError("The treated series is constant before the start, so it shows no noise.")
@@ -189,8 +205,11 @@ def _forecast(
     columns = (columns - before.mean(axis=0)) / np.where(
         np.ptp(before, axis=0), before.std(0), np.inf
     )
-    draws, uses = _Model((outcome - outcome.mean()) / scale, columns, fixed).sample(rng)
-    return outcome.mean() + scale * draws, uses
+    model = _Model((outcome - outcome.mean()) / scale, columns, fixed)
+    draws, uses = model.sample(rng, with_past=with_past)
+    draws *= scale
+    draws += outcome.mean()
+    return draws, uses
 
 
 def _backtest(outcome: Floats, columns: Floats, fixed: int, ahead: int, rng: Generator) -> Check:
@@ -198,8 +217,8 @@ def _backtest(outcome: Floats, columns: Floats, fixed: int, ahead: int, rng: Gen
     held = min(ahead, len(outcome) // 4)
     if (start := len(outcome) - held) < max(LEAST_PERIODS, 2 * fixed) or not outcome[:start].std():
         return Check("backtest", None, "Too few periods before the start to test the forecast.")
-    draws, _ = _forecast(outcome[:start], columns[: len(outcome)], fixed, rng)
-    effects = (outcome - draws)[:, start:].mean(axis=1)
+    draws, _ = _forecast(outcome[:start], columns[: len(outcome)], fixed, rng, with_past=False)
+    effects = outcome[start:].mean() - draws.mean(axis=0)
     p = 2 * min(np.mean(effects > 0), np.mean(effects < 0))
     finding = f"A pretended start {held} periods early gives {effects.mean():.3g} (p = {p:.2g})."
     if p < BACKTEST_ALARM:

@@ -1,20 +1,25 @@
 """The fast routines against slow, obvious ones."""
 
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
 
 import banditlab as bl
 from banditlab import effects as fx
+from banditlab.core.bands import coarsener
 from banditlab.core.regression import ridge
 from banditlab.effects.flexible import fit_flexible
 from banditlab.effects.least_squares import LeastSquares
 from banditlab.effects.matching import nearest, paired_off
 from banditlab.effects.selection import balancing_weights, plug_in_lasso
 from banditlab.effects.smoothing import fit_smooth
+from banditlab.effects.stretching import usual_value
+from banditlab.effects.surfaces import _patterned_pairs
 
 PLAIN = {"covariates": "x*", "refute": False, "trim": 0, "treatment_model": "linear"}
 PLAIN["outcome_model"] = "linear"
@@ -152,3 +157,43 @@ def test_exact_conditioning_and_exact_matching_by_hand(estimand, expected):
     assert list(result.estimates["value"][:2]) == pytest.approx([expected] * 2)
     assert "that can be compared" in result.estimand
     assert any("exact left out 1 of" in warning for warning in result.warnings)
+
+
+def test_the_usual_value_is_found_in_any_order():
+    for values in (v for rows in range(1, 8) for v in product([0.0, 1.0, 2.0], repeat=rows)):
+        usual = [value for value in (0, 1, 2) if values.count(value) >= len(values) / 2]
+        assert usual_value(np.array(values)) == (usual[0] if usual else None)
+
+
+def test_coarsening_keeps_the_order_and_every_rare_value():
+    rng = np.random.default_rng(0)
+    inputs = np.column_stack([rng.normal(size=6400), np.arange(6400) > 0, np.ones(6400)])
+    fine, rare, constant = coarsener(inputs, 64)(inputs).T
+    assert list(fine[np.argsort(inputs[:, 0])]) == list(np.arange(6400) // 100)
+    assert list(rare) == list(inputs[:, 1]) and not constant.any()
+
+
+def test_a_rare_class_shows_a_pattern_only_where_it_has_one():
+    rng, weight, clear = np.random.default_rng(0), np.full(4000, 0.03 * 0.97), 0
+    for _ in range(10):
+        x, luck = rng.normal(size=(4000, 4)), rng.random(4000)
+        clear += any(_patterned_pairs(x, (luck < 0.03) - 0.03, weight).values())
+        chance = 0.03 * (1 + 0.9 * np.sign(x[:, 0] * x[:, 1]))
+        assert (0, 1) in _patterned_pairs(x, (luck < chance) - 0.03, weight)
+    assert clear <= 3
+
+
+def test_balance_equals_its_formula():
+    table = fx.simulators.confounded(300, 4)
+    table["x1"] = table["x1"] > 0
+    result = bl.effect(table, estimators="weighting", folds=1, **PLAIN)
+    x, treated = table.filter(like="x").astype(float), table["treatment"] == 1
+    chance = LogisticRegression(C=np.inf, tol=1e-10).fit(x, treated).predict_proba(x)[:, 1]
+    weights = np.where(treated, 1 / chance, 1 / (1 - chance))
+    means = [np.average(x[side], 0, weights[side]) for side in (treated, ~treated)]
+    scale = np.sqrt((x[treated].var(ddof=0) + x[~treated].var(ddof=0)) / 2).to_numpy()
+    found = result.tables["balance"]
+    assert list(found["raw"]) == pytest.approx(
+        list((x[treated].mean() - x[~treated].mean()) / scale)
+    )
+    assert list(found["weighted"]) == pytest.approx((means[0] - means[1]) / scale, abs=1e-5)

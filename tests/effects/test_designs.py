@@ -335,6 +335,15 @@ def test_simplex_weights_equal_a_general_solver():
     assert simplex_weights(controls, target) == pytest.approx(slow.x, abs=1e-6)
 
 
+def test_simplex_weights_among_many_controls_meet_the_optimums_conditions():
+    rng = np.random.default_rng(0)
+    controls, target = rng.normal(size=(60, 400)), rng.normal(size=60)
+    weights = simplex_weights(controls, target)
+    slopes = (controls @ weights - target) @ controls
+    assert weights.min() == 0 and weights.sum() == pytest.approx(1)
+    assert slopes[weights > 0] == pytest.approx(slopes.min(), abs=1e-8)
+
+
 def test_the_time_series_evidence_equals_that_of_the_differenced_series():
     rng = np.random.default_rng(0)
     outcome, columns = rng.normal(size=15).cumsum(), rng.normal(size=(15, 2))
