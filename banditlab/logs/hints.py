@@ -10,6 +10,7 @@ import pandas as pd
 from banditlab.core.errors import counted
 from banditlab.core.features import MOST_LEVELS
 from banditlab.logs.columns import Columns
+from banditlab.logs.ids import are_distinct
 from banditlab.logs.rows import flagged
 from banditlab.logs.spelling import header_key
 
@@ -36,6 +37,8 @@ def is_user_id(key: str) -> bool:
 def repeating_users(table: Columns, names: Iterable[str]) -> Iterator[str]:
     for name in names:
         if is_user_id(header_key(name)):
+            if are_distinct(head := table.source.head(name, SAMPLE_ROWS), sum(map(len, head))):
+                continue
             sample = table.source.sample(name, SAMPLE_ROWS)
             users, rows = len(sample.unique()), len(sample)
             if 1 < users < rows:
@@ -62,6 +65,8 @@ def lookalike_actions(actions: Iterable[object]) -> Iterator[str]:
 
 def spoilt_numbers(table: Columns, name: str, cells: pd.Categorical) -> Iterator[str]:
     """A feature that is mostly numbers has become categories because of a few cells."""
+    if len(cells.categories) < 4:
+        return
     levels = pd.Series(cells.categories).str.replace(",", ".")
     is_text = pd.to_numeric(levels, errors="coerce").isna().to_numpy()
     if 0 < is_text.sum() <= 3 and len(is_text) >= 4 * is_text.sum():

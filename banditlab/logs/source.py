@@ -76,14 +76,18 @@ class Source(ABC):
             row -= len(piece)
         raise IndexError(row)
 
-    def sample(self, name: str, rows: int) -> Cells:
-        """The filled cells of the first rows, as text."""
+    def head(self, name: str, rows: int) -> list[Cells]:
+        """The first rows of `ids`."""
         pieces, count = [], 0
-        for piece in self.texts(name):
+        for piece in self.ids(name):
             pieces.append(piece[: rows - count])
             if (count := count + len(pieces[-1])) == rows:
                 break
-        return pa.chunked_array(pieces, TEXT).drop_null()
+        return pieces
+
+    def sample(self, name: str, rows: int) -> Cells:
+        """The filled cells of the first rows, as text."""
+        return pa.chunked_array(map(text_of, self.head(name, rows)), TEXT).drop_null()
 
     def repeats(self, name: str) -> Ints:
         """The rows whose cell is not blank and has occurred before, in order."""
