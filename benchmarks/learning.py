@@ -1,4 +1,4 @@
-"""Accuracy and honesty of the learners: python benchmarks/learning.py [forest] [noise]
+"""Accuracy and honesty of the learners: python benchmarks/learning.py [forest] [small] [noise]
 
 With RSCRIPT set to an Rscript that has grf, that runs on the same data.
 """
@@ -7,6 +7,8 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -47,13 +49,14 @@ def confounded(rows, rng):
     return x, 2 * x[:, 2] - 1 + (w - 0.5) * effect + rng.normal(size=rows), w, effect
 
 
-def forest():
-    def measures(truth, value, low, high):
-        covered = (low <= truth) & (truth <= high)
-        return np.sqrt(np.mean((value - truth) ** 2)), covered.mean(), np.mean(high - low)
+def measures(truth, value, low, high):
+    covered = (low <= truth) & (truth <= high)
+    return np.sqrt(np.mean((value - truth) ** 2)), covered.mean(), np.mean(high - low)
 
+
+def forest():
     rows = []
-    for size, seed in [(20_000, 101), (20_000, 102), (20_000, 103), (2_000, 104), (200_000, 105)]:
+    for size, seed in [(20_000, 101), (20_000, 102), (20_000, 103), (200_000, 105)]:
         rng = np.random.default_rng(seed)
         (x, y, w, _), (points, *_, truth) = confounded(size, rng), confounded(1000, rng)
         fitted = CausalForest(200, n_jobs=1).fit(x, y, treatment=w)
@@ -65,6 +68,32 @@ def forest():
             rows.append((size, "grf", *measures(truth, value, value - reach, value + reach)))
     table = pd.DataFrame(rows, columns=["rows", "tool", "rmse", "coverage", "width"])
     print(table.round(3), table.groupby(["rows", "tool"]).mean().round(3), sep="\n")
+
+
+def shaped(effect_of, rows, rng):
+    x = rng.uniform(-1, 1, (rows, 8))
+    w, effect = rng.random(rows) < 0.5 + 0.25 * x[:, 2], effect_of(*x.T[:2])
+    return x, x[:, 2] + x[:, 3] ** 2 + w * effect + rng.normal(size=rows), w, effect
+
+
+def small(tables=8):
+    """The default forest beside one with leaves of 5. Only "steps" had a part in choosing it."""
+    designs = {
+        "steps": confounded,
+        "hinge": partial(shaped, lambda a, b: np.maximum(a + b, 0)),
+        "wave": partial(shaped, lambda a, _: np.sin(3 * a)),
+        "constant": partial(shaped, lambda a, _: 0 * a + 1),
+    }
+    rows = []
+    for name, size, seed in product(designs, (500, 2_000), range(200, 200 + tables)):
+        rng = np.random.default_rng(seed)
+        (x, y, w, _), (points, *_, truth) = (designs[name](n, rng) for n in (size, 300))
+        for leaf in (None, 5):
+            fitted = CausalForest(min_samples_leaf=leaf, n_jobs=1).fit(x, y, treatment=w)
+            found = fitted.predict(points), *fitted.predict_interval(points).T
+            rows.append((name, size, str(leaf), *measures(truth, *found)))
+    table = pd.DataFrame(rows, columns=["effect", "rows", "leaf", "rmse", "coverage", "width"])
+    print(table.groupby(["effect", "rows", "leaf"]).mean().round(3))
 
 
 def made_up_log(rows, seed, signal, users=False):
@@ -94,7 +123,7 @@ def noise(logs=400):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (forest, noise)}
+    parts = {part.__name__: part for part in (forest, small, noise)}
     for name in sys.argv[1:] or parts:
         print(f"== {name}")
         parts[name]()

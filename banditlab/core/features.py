@@ -12,6 +12,7 @@ from banditlab.core.arrays import CHUNK_CELLS, Bools, Floats, Ints, chunks
 MOST_LEVELS = 100  # of one text column
 MOST_INDICATORS = 500  # of all text columns together
 FEW_COLUMNS = 16
+FEW_ROWS = 8_000
 BEYOND_CHANCE = 6  # standard errors of a statistic with a long right tail
 
 
@@ -105,7 +106,7 @@ def names_by_kind(table: pd.DataFrame) -> tuple[list[str], list[str]]:
 
 def number_columns(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Floats]]:
     """pandas is slow to hand over one column, so short ones are taken many at once."""
-    if len(table) * len(names) <= CHUNK_CELLS and names == table.columns.tolist():
+    if len(table) <= min(FEW_ROWS, CHUNK_CELLS // max(len(names), 1)) and names == table.columns.tolist():
         yield from zip(names, np.ascontiguousarray(table.to_numpy().T), strict=True)
         return
     for some in chunks(len(names), len(table)):

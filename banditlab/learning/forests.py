@@ -22,6 +22,7 @@ from banditlab.learning.summaries import Scores, overlapping
 
 FEWEST_ROWS = 20
 FEWEST_CLUSTERS = 8
+LEAF_SHARE = 0.001  # of the rows: the most that an effect's leaf must hold of each treatment
 WEAK_FIRST_STAGE = 10  # an F statistic
 LEAST_COMPLIANCE = 0.05  # as a share of the average
 MOST_LINEAR_FEATURES = 12
@@ -32,7 +33,7 @@ class Forest(Learner):
     """`n_estimators` is rounded up to a multiple of four. Results do not depend on `n_jobs`."""
 
     n_estimators: Annotated[int, Range(8, 100_000)] = 400
-    min_samples_leaf: Count | None = None  # by default it grows slowly with the rows, from 5
+    min_samples_leaf: Count | None = None  # by default it grows slowly with the rows
     max_features: Count | None = None  # tried at a split; by default 20 + sqrt(features)
     n_jobs: Jobs = None
     seed: Natural = 0
@@ -66,11 +67,15 @@ class Forest(Learner):
     def _grow(self, y: Floats, w: Floats, z: Floats, is_effect: bool, role: int) -> Grove:
         """Role 0 is the forest itself, and the others are its smaller helpers."""
         features, rows = self._codes.shape
+        leaf = max(5, round(math.sqrt(rows) / 13))
+        if is_effect and not role:
+            # On few rows, large leaves smooth an effect by more than its interval shows.
+            leaf = min(leaf, max(1, int(LEAF_SHARE * rows)))
         return Grove.grow(
             Sample(self._codes, y, w, z, is_effect),
             self._clusters,
             trees=max(48, self.n_estimators // 4) if role else self.n_estimators,
-            min_leaf=self.min_samples_leaf or max(5, round(math.sqrt(rows) / 13)),
+            min_leaf=self.min_samples_leaf or leaf,
             tries=min(features, self.max_features or 20 + math.isqrt(features)),
             seed=8 * self.seed + role,
             n_jobs=self.n_jobs,

@@ -110,6 +110,17 @@ def test_causal_forest_removes_confounding_and_covers():
     assert abs(slope["effect"] - 2) < 3 * slope["effect_std_error"] < 1
 
 
+def test_a_small_forests_intervals_cover_an_effect_that_bends():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(6):
+        x, w = rng.uniform(-1, 1, (800, 6)), rng.integers(2, size=600)
+        effect = np.sin(3 * x[:, 0])
+        y = x[:600, 1] + w * effect[:600] + rng.normal(size=600)
+        low, high = CausalForest().fit(x[:600], y, treatment=w).predict_interval(x[600:]).T
+        covered.append((low < effect[600:]) & (effect[600:] < high))
+    assert np.mean(covered) > 0.9
+
+
 def test_clusters_widen_intervals_to_cover():
     covered = {True: [], False: []}
     for seed in range(12):
