@@ -106,7 +106,10 @@ def names_by_kind(table: pd.DataFrame) -> tuple[list[str], list[str]]:
 
 def number_columns(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Floats]]:
     """pandas is slow to hand over one column, so short ones are taken many at once."""
-    if len(table) <= min(FEW_ROWS, CHUNK_CELLS // max(len(names), 1)) and names == table.columns.tolist():
+    if (
+        len(table) <= min(FEW_ROWS, CHUNK_CELLS // max(len(names), 1))
+        and names == table.columns.tolist()
+    ):
         yield from zip(names, np.ascontiguousarray(table.to_numpy().T), strict=True)
         return
     for some in chunks(len(names), len(table)):
