@@ -34,10 +34,10 @@ class Estimate(NamedTuple):
     std_error: float  # NaN where there is none
     interval: tuple[float, float]
 
-    def moved_to(self, value: float) -> "Estimate":
-        """Another value with this error, and this interval stretched to hold it."""
-        low, high = self.interval
-        return Estimate(value, self.std_error, (min(low, value), max(high, value)))
+    def holding(self, low: float, high: float) -> "Estimate":
+        """With its interval, if it has one, stretched to hold another that may be missing."""
+        ours = self.interval
+        return self._replace(interval=(min(ours[0], low), max(ours[1], high)))
 
 
 @dataclass(frozen=True)
@@ -63,21 +63,23 @@ class Estimator(Named, ABC):
         """An estimator whose error and interval stand in for this one's, if its own mislead."""
         return None
 
+    def without_bias(self, terms: Terms) -> "Estimator | None":
+        """If this one accepts a bias: one that does not, whose interval ours is widened to hold."""
+        return None
+
     def value(self, terms: Terms) -> float:
         """The estimate alone."""
         return float(combine(terms.means(self.tuned(terms).columns)))
 
     def estimate(self, terms: Terms, level: float = 0.95) -> Estimate:
         """The value, its standard error by user, and the normal interval."""
-        if (other := self.error_from()) is not None:
-            return other.estimate(terms, level).moved_to(self.value(terms))
-        estimator = self.tuned(terms)
-        means = terms.means(estimator.columns)
+        columns_of = terms.remembering(self.tuned(terms).columns)
+        means = terms.means(columns_of)
         if math.isnan(value := float(combine(means))):
             return Estimate(math.nan, math.nan, NO_INTERVAL)
 
         def influence(chunk: Terms) -> Floats:
-            columns = estimator.columns(chunk)
+            columns = columns_of(chunk)
             error = columns[-1] - means[-1] if len(columns) % 2 else np.zeros(len(chunk))
             for top in range(0, len(columns) - 1, 2):
                 ratio = means[top] / means[top + 1]

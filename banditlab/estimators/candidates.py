@@ -246,7 +246,7 @@ def _reconcile(stated: Stated, log: Log, strip_decimals: bool) -> Stated:
     """Catch ids that differ from the log's only in how they were written down."""
     numbers = stated.numbers(log)
     known = numbers >= 0
-    if stated.values.ndim == 2 and len(np.unique(numbers[known])) < known.sum():
+    if stated.values.ndim == 2 and np.bincount(numbers[known]).max(initial=0) > 1:
         raise InputError(f"Two of the target's columns stand for one action: {listed(stated.ids)}.")
     if known.all():
         return stated

@@ -64,11 +64,12 @@ SETTINGS = {
     "slates": "slates (`banditlab slates`)",
     "continuous": "continuous actions (`banditlab continuous`)",
 }
+FITTING = {own: {n: e for n, e in CATALOGUE.items() if e.setting == own} for own in SETTINGS}
 
 
 def as_estimators(given: Estimators, setting: str = "actions") -> tuple[Estimator, ...]:
     """Estimators for one setting. Ours may be given by name."""
-    fitting = {name: e for name, e in CATALOGUE.items() if e.setting == setting}
+    fitting = FITTING[setting]
     chosen = looked_up(given, fitting | CATALOGUE, Estimator, "an estimator")
     for estimator in chosen:
         if estimator.setting != setting:

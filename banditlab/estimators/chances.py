@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
 from banditlab.core.arrays import Bools, Floats, Ints
@@ -179,8 +178,19 @@ class Dense(Chances):
     def on_groups(self, groups: Ints, wanted: Ints) -> Floats:
         if len(self.matrix) == 1:
             return np.asarray(np.bincount(groups, self.matrix[0]).take(wanted), float)
-        which, distinct = pd.factorize(wanted)
-        return self.select((distinct[:, None] == groups).astype(float), which)
+        found = np.empty(self.rows)
+        members = groups.argsort(kind="stable"), np.append(0, np.bincount(groups).cumsum())
+        _sum_groups(for_reading(self.matrix), *members, wanted.astype(np.intp, copy=False), found)
+        return found
+
+
+@cached_kernel
+def _sum_groups(matrix: Floats, members: Ints, starts: Ints, wanted: Ints, out: Floats) -> None:
+    for row in range(len(matrix)):
+        group, chance = np.uintp(wanted[row]), 0.0
+        for at in steps(starts[group], starts[group + np.uintp(1)], 1):
+            chance += matrix[row, np.uintp(members[at])]
+        out[row] = chance
 
 
 @cached_kernel

@@ -58,14 +58,15 @@ def _weight_histogram(terms: Terms) -> pd.DataFrame:
         bins = (np.frexp(chunk.weight)[1] + 4).clip(1, size - 1) * (chunk.weight > 0)
         rows += np.bincount(bins, minlength=size)
         mass += np.bincount(bins, chunk.weight, size)
-    columns = {
-        "low": WEIGHT_EDGES[:-1],
-        "high": WEIGHT_EDGES[1:],
-        "rows": rows,
-        "share_of_weight": mass / (mass.sum() or 1),
-    }
     used = np.flatnonzero(rows)
-    return pd.DataFrame(columns).iloc[used[0] : used[-1] + 1]
+    shown = np.arange(used[0], used[-1] + 1)
+    columns = {
+        "low": WEIGHT_EDGES[shown],
+        "high": WEIGHT_EDGES[shown + 1],
+        "rows": rows[shown],
+        "share_of_weight": mass[shown] / (mass.sum() or 1),
+    }
+    return pd.DataFrame(columns, shown)
 
 
 def _calibration(terms: Terms) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
@@ -19,7 +20,7 @@ from banditlab.estimators.preparation import EvaluateOptions, Prepared, prepare
 from banditlab.estimators.results import Evaluation, TargetResult, verdict_of
 from banditlab.estimators.segments import Segments
 from banditlab.estimators.uncertainty.distribution import reward_distribution
-from banditlab.estimators.uncertainty.intervals import settle, table_of, tuned_settings
+from banditlab.estimators.uncertainty.intervals import labels, settle, table_of, tuned_settings
 from banditlab.estimators.uncertainty.sequences import confidence_sequence
 from banditlab.estimators.weighing import Weighed
 from banditlab.logs import Log
@@ -36,7 +37,8 @@ def estimate(
     if len(prepared.candidates) > 1:
         raise InputError("estimate takes one target; evaluate compares several.")
     _, weighed = next(prepared.weighed())
-    return pd.Series({e.name: e.value(e.terms_of(weighed)) for e in chosen}, name="value")
+    values = np.array([e.value(e.terms_of(weighed)) for e in chosen])
+    return pd.Series(values, labels(e.name for e in chosen), name="value", copy=False)
 
 
 def evaluate(

@@ -208,4 +208,7 @@ class Headline(DR):
         return self.estimate(terms).value
 
     def estimate(self, terms: Terms, level: float = 0.95) -> Estimate:
-        return Inference(terms).value(level)
+        if (key := (Headline, level)) not in terms.answers:
+            terms.answers[key] = Inference(terms).value(level)
+        found: Estimate = terms.answers[key]
+        return found

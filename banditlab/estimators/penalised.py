@@ -1,19 +1,18 @@
 """Many cross-fitted ridge regressions at once, with the penalty that the data make likeliest."""
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from banditlab.core.arrays import Bools, Floats, Ints, chunks
+from banditlab.core.arrays import Bools, Floats, Ints
 from banditlab.estimators.folds import FOLDS, Training
+from banditlab.estimators.tridiagonal import under_each_penalty
 from banditlab.logs.rows import owners_of, pick, spans
 
 PENALTIES = np.geomspace(1e-2, 1e7, 28)
 MANY_ACTIONS, FEWEST_AMONG_MANY = 20_000, 5  # an action with fewer rows then gets no own part
 CONSTANT = 2.0  # as a feature: an action's level is allowed twice the spread of a slope
-REFLECTIONS_AT_ONCE = 8  # quicker than LAPACK's 32, for a few hundred inputs
 
 
 class Inputs(NamedTuple):
@@ -96,12 +95,12 @@ def _fit_ridges(table: Floats, starts: Ints, stops: Ints, sees: Bools, sizes: Fl
     width = len(table) - FOLDS
     is_short = (stops - starts).sum(axis=0) < width
     grams = _training_grams(table, starts[:, ~is_short], stops[:, ~is_short], sees)
-    explained, complexity = _under_each_penalty(grams)
+    explained, complexity = under_each_penalty(grams, PENALTIES)
     squares = grams[..., 0, 0].sum(axis=1, keepdims=True)
     unexplained = squares - explained
     if is_short.any():
         kernels, inputs = _training_kernels(table, starts[:, is_short], stops[:, is_short], sees)
-        misfit, more = _under_each_penalty(kernels)
+        misfit, more = under_each_penalty(kernels, PENALTIES)
         unexplained += PENALTIES * misfit
         complexity += more
         squares += np.square(kernels[..., 0, :]).sum(axis=(1, 2))[:, None]
@@ -118,31 +117,30 @@ def _fit_ridges(table: Floats, starts: Ints, stops: Ints, sees: Bools, sizes: Fl
 def _solved(systems: Floats, penalties: Floats) -> Floats:
     """Folds x groups of solutions. A system's first row is its right-hand side."""
     np.einsum("fgii->fgi", systems)[...] += penalties[:, None, None]
-    size = systems.shape[-1]
-    solutions = np.zeros((FOLDS * systems.shape[1], size - 1))
-    for system, out in zip(systems.reshape(-1, size, size), solutions, strict=True):
-        _, solution, failed = lapack.dposv(system[1:, 1:].T, system[0, 1:], lower=True)
-        if not failed:  # an input so large that rounding swamps the penalty teaches nothing
-            out[:] = solution
-    return solutions.reshape(FOLDS, -1, size - 1)
+    solutions = np.zeros((*systems.shape[:2], systems.shape[-1] - 1))
+    for of_fold, outs in zip(systems, solutions, strict=True):
+        for matrix, side, out in zip(of_fold[:, 1:, 1:].mT, of_fold[:, 0, 1:], outs, strict=True):
+            _, solution, failed = lapack.dposv(matrix, side, lower=True)
+            if not failed:  # an input so large that rounding swamps the penalty teaches nothing
+                out[:] = solution
+    return solutions
 
 
 def _training_grams(table: Floats, starts: Ints, stops: Ints, sees: Bools) -> Floats:
     """For each fold and group, the products of the target and the inputs, over the rows seen."""
-    size, width, folds = len(table), len(table) - FOLDS + 1, np.arange(FOLDS)
-    grams = np.empty((*starts.shape, width, width))
-    for groups in chunks(starts.shape[1], 4 * FOLDS * size * size):  # to stay in the cache
-        own = np.zeros((FOLDS, groups.stop - groups.start, size, size))
-        first, last = starts[:, groups].tolist(), stops[:, groups].tolist()
-        for fold, group in product(range(FOLDS), range(own.shape[1])):
-            if (start := first[fold][group]) < (stop := last[fold][group]):
-                part = table[:, start:stop]
-                np.matmul(part, part.T, out=own[fold, group])
-        seen = (sees.astype(float) @ own.reshape(FOLDS, -1)).reshape(own.shape)
-        grams[:, groups, 1:, 1:] = seen[..., FOLDS:, FOLDS:]
-        grams[:, groups, 0, 1:] = grams[:, groups, 1:, 0] = seen[folds, :, folds, FOLDS:]
-        grams[:, groups, 0, 0] = seen[folds, :, folds, folds]
-    return grams
+    size, groups, folds = len(table), starts.shape[1], np.arange(FOLDS)
+    own, seen = np.empty((FOLDS, size, size)), np.empty((groups, FOLDS, size * size))
+    shares = sees.astype(float)
+    for firsts, lasts, out in zip(starts.T.tolist(), stops.T.tolist(), seen, strict=True):
+        for start, stop, gram in zip(firsts, lasts, own, strict=True):
+            part = table[:, start:stop]
+            np.matmul(part, part.T, out=gram)
+        np.matmul(shares, own.reshape(FOLDS, -1), out=out)
+    # Each fold's own target takes the place of the last, next to the inputs.
+    whole = seen.reshape(groups, FOLDS, size, size).swapaxes(0, 1)
+    whole[:, :, FOLDS - 1, FOLDS:] = whole[folds, :, folds, FOLDS:]
+    whole[:, :, FOLDS - 1, FOLDS - 1] = whole[folds, :, folds, folds]
+    return whole[..., FOLDS - 1 :, FOLDS - 1 :]
 
 
 def _training_kernels(
@@ -162,27 +160,3 @@ def _training_kernels(
     are_seen = is_seen[..., None] & is_seen[..., None, :]
     np.multiply(inputs @ inputs.swapaxes(1, 2), are_seen, out=kernels[..., 1:, 1:])
     return kernels, inputs
-
-
-def _under_each_penalty(systems: Floats) -> tuple[Floats, Floats]:
-    """Folds x penalties, summed over groups: b' (A + penalty)^-1 b, and log |1 + A / penalty|.
-
-    Householder reflections leave the first row, b, in place and make the rest, A, tridiagonal.
-    The pivots of that form then give both for every penalty, with no eigenvectors.
-    """
-    _, groups, _, size = systems.shape
-    diagonal, beside = np.zeros((2, size, FOLDS * groups, 1))
-    for index, system in enumerate(systems.reshape(-1, size, size)):
-        found = lapack.dsytrd(system.T, lower=True, lwork=REFLECTIONS_AT_ONCE * size)
-        diagonal[:, index, 0], beside[:-1, index, 0] = found[1:3]
-    forms, determinants = np.zeros((2, FOLDS, len(PENALTIES)))
-    folds = np.arange(FOLDS).repeat(groups)
-    for part in chunks(len(folds), 32 * len(PENALTIES)):
-        taken = logs = np.zeros((part.stop - part.start, len(PENALTIES)))
-        for step in range(size - 1, 0, -1):
-            pivot = np.maximum(diagonal[step, part] - taken, 0) + PENALTIES
-            taken, logs = beside[step - 1, part] ** 2 / pivot, logs + np.log(pivot / PENALTIES)
-        owners = np.eye(FOLDS)[:, folds[part]]
-        forms += owners @ taken
-        determinants += owners @ logs
-    return forms, determinants

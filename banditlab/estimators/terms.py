@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from banditlab.core.arrays import Floats, Ints, allocate, chunks
 from banditlab.logs.rows import gather
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,18 @@ class Terms:
     @cached_property
     def _parts(self) -> list[Self]:
         return [self.take(rows) for rows in chunks(len(self)) if rows != slice(0, len(self))]
+
+    def remembering(self, function: Callable[[Self], T]) -> Callable[[Self], T]:
+        """For several passes: if there is only one chunk, `function` is called only once."""
+        if self._parts:
+            return function
+        answer = function(self)
+        return lambda _: answer
+
+    @cached_property
+    def answers(self) -> dict[object, Any]:
+        """Room for small results that several estimators need."""
+        return {}
 
     @cached_property
     def events(self) -> float:

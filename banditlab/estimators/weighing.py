@@ -13,6 +13,7 @@ from banditlab.core.parallel import Progress
 from banditlab.estimators.candidates import Candidate
 from banditlab.estimators.chances import Certain, Chances
 from banditlab.estimators.folds import Training
+from banditlab.estimators.heavy import HeavyWeights
 from banditlab.estimators.reward_models import (
     GivenPredictions,
     NoModel,
@@ -25,9 +26,6 @@ from banditlab.logs.rows import pick
 
 CERTAIN = 1 - 1e-12  # a propensity this large leaves nothing for any other action
 SURELY_SEEN = 10  # an action that is due this many times and never comes has no support
-# A float's leading 14 bits count quarters of an octave. These are those bins' upper ends.
-HEAVY_SHIFT, HEAVY_BINS = np.uint64(50), 2**14
-HEAVY_WEIGHTS = (np.arange(1, 4 * 2047, dtype=np.uint64) << HEAVY_SHIFT).view(float)
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,8 @@ class Weigher:
     @cached_property
     def propensity_range(self) -> tuple[float, float]:
         ends = [(self.propensity[r].min(), self.propensity[r].max()) for r in chunks(len(self.log))]
-        return self.log.propensity_floor or float(np.min(ends)), float(np.max(ends))
+        least, most = zip(*ends, strict=True)
+        return self.log.propensity_floor or float(min(least)), float(max(most))
 
     def weigh(self, candidate: Candidate, progress: Progress | None = None) -> Weighed:
         weighed, unseen = self._weigh(candidate, None, progress), self._unseen
@@ -132,7 +131,7 @@ class Weigher:
         weight, predicted = allocate(size), allocate(size) if is_first else self._predictions[0]
         direct = allocate(size) if has_model else predicted  # both are then zero
         unsupported: Floats | None = None
-        shares, heavy, largest = np.zeros(actions), np.zeros(HEAVY_BINS), 0.0
+        shares, heavy, largest = np.zeros(actions), HeavyWeights(), 0.0
         barred: list[tuple[int, int, int]] = []
         for rows in chunks(size, max(width, self.model.width)):
             chances, expect = candidate.chances(rows), self.model.on(rows)
@@ -153,8 +152,9 @@ class Weigher:
             if log.logging_probabilities is None:
                 largest = max(largest, likeliest / floor)
             else:
-                heavy += _by_weight(chances, log.logging_probabilities[rows])
-            if has_gaps and (gaps := self._gaps(chances, rows, absent, heavy)).any():
+                heavy.add(chances, log.logging_probabilities[rows])
+            may_lack = has_gaps if log.logging_probabilities is None else heavy.any_infinite
+            if may_lack and (gaps := self._gaps(chances, rows, absent)).any():
                 unsupported = allocate((2, size)) if unsupported is None else unsupported
                 mass = chances.total(gaps)
                 unsupported[:, rows] = mass, mass * expect(chances.given(gaps))
@@ -172,19 +172,16 @@ class Weigher:
             unsupported_direct=None if unsupported is None else unsupported[1],
             row_weight=log.row_weight,
             users=None if log.user_id is None else log.user_id.codes,
-            largest_weight=largest or _plausible_weight(heavy),
+            largest_weight=largest or heavy.plausible,
             reward_range=log.reward_range,
         )
         never_logged = np.flatnonzero(self._unseen & (shares > 0))
         return Weighed(terms, shares / size, never_logged, self, candidate)
 
-    def _gaps(self, chances: Chances, rows: slice, absent: Bools | None, heavy: Floats) -> Bools:
+    def _gaps(self, chances: Chances, rows: slice, absent: Bools | None) -> Bools:
         """Which of the target's entries the logger could not have chosen."""
-        matrix = self.log.logging_probabilities
-        if matrix is not None and not heavy[len(HEAVY_WEIGHTS) :].any():  # no infinite weight yet
-            return np.zeros(0, bool)
         owners, actions, _ = chances.entries
-        if matrix is not None:
+        if (matrix := self.log.logging_probabilities) is not None:
             return np.asarray(pick(matrix[rows], owners, actions) <= 0)
         others = actions != self.log.action.codes[rows][owners]
         gaps = others & (self.propensity[rows] >= CERTAIN)[owners]
@@ -214,23 +211,3 @@ class Weigher:
                 f"{counted(len(log), 'row')}, first at {log.where(int(row))} "
                 f"({log.actions[int(action)]}). Restrict the target to each row's eligible actions."
             )
-
-
-def _by_weight(chances: Chances, logging: Any) -> Floats:
-    """The target's probability, summed by the size of its weight."""
-    target, logger = chances.paired(logging)
-    with np.errstate(all="ignore"):
-        bins = (target / logger).view(np.uint64)
-    bins -= np.uint64(1)  # so that a bin holds its upper end
-    bins >>= HEAVY_SHIFT
-    return np.asarray(np.bincount(bins.view(np.int64).ravel(), target.ravel(), HEAVY_BINS), float)
-
-
-def _plausible_weight(heavy: Floats) -> float:
-    """The largest weight that matters.
-
-    Actions that weigh w or more, and have target probability m over the whole log, can move a sum
-    no more than one row of weight m can. So a huge weight with next to no probability is ignored.
-    """
-    finite = heavy[: len(HEAVY_WEIGHTS)]
-    return float(np.minimum(HEAVY_WEIGHTS, 2 * np.cumsum(finite[::-1])[::-1]).max())

@@ -26,7 +26,7 @@ from banditlab.core.settings import (
 from banditlab.core.statistics import std_error_of_mean
 from banditlab.environments import Environment, Scenario, Slates
 from banditlab.estimators import Estimator, Headline, PseudoInverse, Terms
-from banditlab.estimators.catalogue import CATALOGUE, STANDARD, Estimators, as_estimators
+from banditlab.estimators.catalogue import FITTING, STANDARD, Estimators, as_estimators
 from banditlab.estimators.uncertainty.intervals import settle
 from banditlab.experiments.accuracy import accuracy
 from banditlab.experiments.trials import taking_turns, terms_on_log, terms_on_table
@@ -233,7 +233,7 @@ def _study_scenario(
     progress: Progress | None,
 ) -> Study:
     options.refuse_all_but(FOR_ANY_WORLD, "Slates and prices")
-    fitting = [e for e in CATALOGUE.values() if e.setting == scenario.setting]
+    fitting = list(FITTING[scenario.setting].values())
     if isinstance(scenario, Slates) and not scenario.repeats:
         fitting.remove(PseudoInverse())
     chosen = as_estimators(fitting if estimators is None else estimators, scenario.setting)

@@ -3,14 +3,18 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import banditlab as bl
 from banditlab.estimators import penalised, ridge
 from banditlab.estimators.chances import Certain, Dense, Sparse
+from banditlab.estimators.copies import coarsener
 from banditlab.estimators.folds import CROSS_FITTING, assign_folds
-from banditlab.estimators.reward_models import coarsener, make_reward_model
+from banditlab.estimators.heavy import HeavyWeights
+from banditlab.estimators.reward_models import make_reward_model
+from banditlab.estimators.tridiagonal import under_each_penalty
 from banditlab.simulation.logged import LogFeatures
 from made_up import shop
 
@@ -40,7 +44,7 @@ def test_text_and_blanks_carry_signal():
     assert predictions("ridge", log) == pytest.approx(means, abs=0.01)
 
 
-@pytest.mark.parametrize("model", ["ridge", KNeighborsRegressor(1)])
+@pytest.mark.parametrize("model", ["ridge", KNeighborsRegressor(1), RandomForestRegressor(4)])
 def test_a_users_rewards_never_reach_their_own_predictions(model):
     table = shop(600).assign(user_id=np.arange(600) % 50)
     own = (table["user_id"] == 7).to_numpy()
@@ -204,3 +208,44 @@ def test_looking_texts_up_predicts_as_their_indicators_do(monkeypatch, actions, 
     looked_up = predicted()
     monkeypatch.setattr(LogFeatures, "numbers", property(lambda self: self.problem.features))
     assert looked_up == pytest.approx(predicted(), abs=1e-9)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 9, 70])
+def test_every_penalty_is_tried_as_a_direct_solve_would(size):
+    rows = np.random.default_rng(0).normal(size=(2, 3, size, 20))
+    rows[0, 0], rows[1, 1, -1], rows[1, 2] = 0, 0, 100 * rows[1, 2]
+    systems, penalties = rows @ rows.mT, np.array([0.01, 3, 1e7])
+    forms, logs = under_each_penalty(systems, penalties)
+    side, unit = systems[..., 1:, :1], np.eye(size - 1)
+    for at, penalty in enumerate(penalties):
+        matrix = systems[..., 1:, 1:] + penalty * unit
+        solved = (side * np.linalg.solve(matrix, side)).sum(axis=(1, 2, 3))
+        assert forms[:, at] == pytest.approx(solved)
+        assert logs[:, at] == pytest.approx(np.linalg.slogdet(matrix / penalty)[1].sum(axis=1))
+
+
+@pytest.mark.parametrize("sharpness", [0.05, 0.3, 5])
+def test_the_plausible_weight_is_that_of_sorting_all_weights(sharpness):
+    logger, target = np.random.default_rng(0).dirichlet([sharpness] * 5, (2, 300))
+    heavy = HeavyWeights()
+    for rows in (slice(100), slice(100, 300)):
+        heavy.add(Dense(len(target[rows]), 5, target[rows]), logger[rows])
+    is_finite = logger > 0
+    weights, masses = target[is_finite] / logger[is_finite], target[is_finite]
+    plain = max(min(weight, 2 * masses[weights >= weight].sum()) for weight in weights)
+    assert plain <= heavy.plausible * (1 + 1e-9) <= 1.25 * plain
+    assert heavy.any_infinite == target[~is_finite].any()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_named_logistic_model_is_scikit_learns(sign):
+    table = shop(900)
+    log = bl.read_log(table.assign(reward=sign * table["reward"]), context=["age", "country"])
+    theirs = predictions(LogisticRegression(tol=1e-8), log)
+    assert predictions("logistic", log) == pytest.approx(theirs, abs=0.005)
+
+
+def test_boosting_does_not_fit_the_noise_of_a_few_clicks():
+    rng = np.random.default_rng(0)
+    log = bl.Log(action=[0] * 500, reward=rng.random(500) < 0.3, context=rng.normal(size=(500, 3)))
+    assert np.sqrt(np.mean((predictions("boosting", log) - 0.3) ** 2)) < 0.12

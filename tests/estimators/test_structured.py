@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import banditlab as bl
+from banditlab.estimators.structured import curves
 
 E, Slates, ContinuousPrices = (
     bl.estimators,
@@ -17,8 +18,8 @@ E, Slates, ContinuousPrices = (
 
 
 def biased(study):
-    curves = study.curves.set_index("estimator")
-    return set(curves.index[curves["bias"].abs() > 3.5 * curves["bias_std_error"]])
+    table = study.curves.set_index("estimator")
+    return set(table.index[table["bias"].abs() > 3.5 * table["bias_std_error"]])
 
 
 def test_slate_estimators_match_a_loop_on_shuffled_slates_of_any_length():
@@ -122,14 +123,14 @@ def test_each_kernel_finds_a_linear_reward_on_an_even_grid(kernel):
 
 def test_tuned_kernels_cover_and_dr_mends_a_wide_one():
     wide = [E.KernelIPS(4, label="wide_ips"), E.KernelDR(4, label="wide_dr")]
-    curves = bl.study(
+    table = bl.study(
         ContinuousPrices(),
         estimators=["kernel_snips", "kernel_dr", *wide],
         rows=2000,
         replications=60,
     ).curves.set_index("estimator")
-    assert curves.loc[["kernel_snips", "kernel_dr"], "coverage"].min() >= 0.95 - 3 * 0.028
-    assert abs(curves.loc["wide_dr", "bias"]) < abs(curves.loc["wide_ips", "bias"]) / 3
+    assert table.loc[["kernel_snips", "kernel_dr"], "coverage"].min() >= 0.95 - 3 * 0.028
+    assert abs(table.loc["wide_dr", "bias"]) < abs(table.loc["wide_ips", "bias"]) / 3
 
 
 def test_the_bandwidth_follows_the_actions_units():
@@ -160,3 +161,63 @@ def test_the_commands_give_pythons_numbers(cli):
     assert "has no density" in cli("continuous log=slates.csv").failure
     assert "positive density" in cli("continuous log=prices.csv propensity=x0").failure
     assert "of its own" in cli("study environments=slates logger=uniform").failure
+
+
+@pytest.mark.parametrize("intervals", ["normal", "bootstrap"])
+def test_a_kernels_intervals_allow_for_the_peak_that_it_blurs(intervals):
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(40):
+        action = rng.uniform(-2, 2, 600)
+        reward = np.cos(2 * action) + rng.normal(0, 0.3, 600)
+        table = pd.DataFrame({"action": action, "reward": reward, "propensity": 0.25})
+        found = bl.evaluate_continuous(table, 0, estimators=E.KernelSNIPS(0.6), intervals=intervals)
+        own, lift = found.estimates.iloc[0], 1 - np.sin(4) / 4
+        hits.append(
+            [
+                abs(own["value"] - 1) < 1.96 * own["std_error"],
+                own["value_low"] < 1 < own["value_high"],
+                own["lift_low"] < lift < own["lift_high"],
+            ]
+        )
+    plain, *widened = np.mean(hits, axis=0)
+    assert plain < 0.2
+    assert min(widened) >= 0.95 - 3 * 0.035
+
+
+def test_a_value_that_smoothing_has_biased_draws_a_warning():
+    rng = np.random.default_rng(0)
+    action = rng.uniform(-2, 2, 3000)
+    table = pd.DataFrame({"action": action, "reward": rng.normal(np.cos(2 * action), 0.3)})
+    estimators = [E.KernelSNIPS(1, label="wide"), E.KernelSNIPS(0.1, label="narrow")]
+    result = bl.evaluate_continuous(table.assign(propensity=0.25), 0, estimators=estimators)
+    assert [text.partition(".")[0][-13:] for text in result.warnings] == ["value of wide"]
+
+
+def test_blank_rewards_of_prices_are_refused_or_mended_on_request(cli):
+    table = ContinuousPrices().table(300)
+    blank = table.assign(reward=table["reward"].mask(table.index % 7 == 2))
+    blank.to_csv("prices.csv", index=False)
+    assert "43 rows, first at line 4. Count" in cli("continuous log=prices.csv").failure
+    for mend, mended in {"zero": blank.fillna(0), "drop": blank.dropna()}.items():
+        expected = bl.evaluate_continuous(mended).estimates
+        found = bl.evaluate_continuous(blank, table["target_action"], blank_reward=mend)
+        pd.testing.assert_frame_equal(found.estimates, expected)
+        assert cli(f"continuous log=prices.csv blank_reward={mend} out={mend}").failure is None
+        result = json.loads(Path(mend, "result.json").read_text())
+        assert result["estimates"]["kernel_dr"] == pytest.approx(dict(expected.loc["kernel_dr"]))
+        assert "43 rows" in result["notes"][0]
+
+
+def test_slates_are_the_same_whatever_their_ids_are():
+    table = Slates().table(50)
+    ids, expected = table["slate_id"], bl.evaluate_slates(bl.read_log(table)).estimates
+    for renamed in (7 * ids - 90, -ids, "page " + ids.astype(str)):
+        found = bl.evaluate_slates(bl.read_log(table.assign(slate_id=renamed))).estimates
+        pd.testing.assert_frame_equal(found, expected)
+
+
+def test_the_curve_is_crossed_with_the_context():
+    contexts, level = np.array([[2.0, 3.0]] * 4), np.array([-900, -1, 0.3, 900])
+    curve = np.c_[level, np.tanh(level[:, None] - curves.KNOTS)]
+    expected = np.c_[contexts, curve, 2 * curve, 3 * curve]
+    assert curves._crossed(contexts, level) == pytest.approx(expected)

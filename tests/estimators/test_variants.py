@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import banditlab as bl
 from banditlab.cli.building import build, labelled
@@ -170,11 +170,12 @@ def test_mrdr_is_less_noisy_than_dr_when_the_model_cannot_fit_every_row(model):
     assert abs(found.loc["mrdr", "value"] - 0.7912) < 3.5 * found.loc["mrdr", "std_error"]
 
 
-def test_classifier_weights_ignore_wrong_propensities():
+@pytest.mark.parametrize("classifier", [None, LogisticRegression()])
+def test_classifier_weights_ignore_wrong_propensities(classifier):
     table = shop(6000).assign(propensity=lambda t: np.where(t["action"] == "hat", 0.1, 0.45))
     table["reward"] += table["action"] == "hat"
     log = bl.read_log(table, context=["age"])
-    found = bl.estimate(log, table["best"], estimators=["snips", "classifier_ips"])
+    found = bl.estimate(log, table["best"], estimators=["snips", E.ClassifierIPS(classifier)])
     assert found["classifier_ips"] == pytest.approx(1.1, abs=0.04)
     assert found["snips"] > 1.3
 
@@ -277,3 +278,20 @@ def test_marginal_weights_need_the_whole_logger_unless_it_is_uniform():
     assert value(
         "off_cem", even.replace(logging_probabilities=None), target, predictions
     ) == pytest.approx(value("off_cem", even, target, predictions))
+
+
+def test_shrinkers_cover_where_the_heavy_rows_seldom_come():
+    """The target plays action 1. Where that pays most, the logger all but never does."""
+    rng, hits = np.random.default_rng(0), []
+    estimators = ["dr", "clipped_ips", "shrinkage_dr", E.SwitchDR(threshold=5)]
+    for _ in range(30):
+        is_blind = rng.random(500) < 0.3
+        chance = np.where(is_blind, 0.003, 0.5)
+        action = (rng.random(500) < chance).astype(int)
+        reward = rng.random(500) < np.where(is_blind & (action == 1), 0.9, 0.2)
+        log = bl.Log(action=action, reward=reward, logging_probabilities=np.c_[1 - chance, chance])
+        found = bl.evaluate(log, {1: 1}, estimators=estimators, intervals="normal").estimates
+        hits.append((found["value_low"] < 0.41) & (found["value_high"] > 0.41))
+    coverage = pd.DataFrame(hits).mean()
+    assert coverage["dr"] < 0.6
+    assert coverage.drop("dr").min() >= 0.95 - 3 * 0.04

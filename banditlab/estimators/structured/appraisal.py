@@ -4,13 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from banditlab.core.arrays import Floats
 from banditlab.core.settings import Level, Natural, Settings
 from banditlab.estimators.base import Estimator
 from banditlab.estimators.terms import Terms
-from banditlab.estimators.uncertainty.intervals import settle, table_of, tuned_settings
+from banditlab.estimators.uncertainty.intervals import (
+    ESTIMATE_COLUMNS,
+    labels,
+    settle,
+    tuned_settings,
+)
 
 FEW_EFFECTIVE_ROWS = 100  # below which normal intervals cover too seldom
 
@@ -54,6 +60,9 @@ class _Lift(Estimator):
     def scores(self, terms: Terms) -> Any:
         return self.of.scores(terms)
 
+    def without_bias(self, terms: Terms) -> Estimator | None:
+        return _Lift(unbiased) if (unbiased := self.of.without_bias(terms)) else None
+
     def columns(self, terms: Terms) -> tuple[Floats, ...]:
         columns = super().columns(terms)
         if len(columns) % 2:
@@ -65,16 +74,14 @@ def appraise(
     terms: Terms, estimators: Sequence[Estimator], options: AppraisalOptions, **facts: Any
 ) -> Appraisal:
     how = terms, options.level, options.intervals, options.seed
-    values, lifts = {}, {}
+    rows = {}
     tuned: dict[str, dict[str, float]] = {}
     for given in estimators:
         estimator = given.tuned(terms)
-        values[given.name] = settle(estimator, *how)
-        lifts[given.name] = settle(_Lift(estimator), *how)
+        value, lift = settle(estimator, *how), settle(_Lift(estimator), *how)
+        rows[given.name] = *value[:2], *value.interval, lift.value, *lift.interval
         tuned |= tuned_settings(given, estimator)
-    lift = table_of(lifts, with_intervals=True).drop(columns="std_error")
-    table = table_of(values, with_intervals=True).join(
-        lift.set_axis(["lift", "lift_low", "lift_high"], axis=1)
-    )
+    columns = labels((*ESTIMATE_COLUMNS, "lift", "lift_low", "lift_high"))
+    table = pd.DataFrame(np.array(list(rows.values())), labels(rows, "estimator"), columns)
     (logged,) = terms.means(lambda t: (t.reward,))
     return Appraisal(table, logged, len(terms), level=options.level, tuned=tuned, **facts)

@@ -5,35 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from banditlab.core.arrays import Floats, Ints, allocate, chunks
-from banditlab.core.errors import InputError, counted, suggestion
+from banditlab.core.arrays import Floats, Ints, allocate
+from banditlab.core.errors import InputError, counted, listed, suggestion
 from banditlab.estimators.catalogue import Estimators, as_estimators
-from banditlab.estimators.folds import CROSS_FITTING, FOLDS, assign_folds
-from banditlab.estimators.penalised import Inputs, Sample, by_fold
-from banditlab.estimators.reward_models import fit_copy, named_model
-from banditlab.estimators.ridge import MOST_FIT_CELLS, MOST_FIT_ROWS
 from banditlab.estimators.structured.appraisal import (
     FEW_EFFECTIVE_ROWS,
     Appraisal,
     AppraisalOptions,
     appraise,
 )
+from banditlab.estimators.structured.curves import predict_rewards
 from banditlab.estimators.structured.kernels import ContinuousTerms, KernelIPS
 from banditlab.logs import Columns, Log, ReadOptions, read_table
 from banditlab.logs.arguments import as_floats
 from banditlab.logs.hints import spoilt_numbers
 from banditlab.logs.layout import Layout, assign_roles, choose_context
-from banditlab.simulation.logged import LogFeatures, spaced_rows
+from banditlab.logs.repairs import Repairs
 
 KERNEL_ESTIMATORS = ("kernel_dr", "kernel_snips", "kernel_ips")
 READ_KEYS = (
     *("action", "reward", "cost", "propensity", "context", "user_id", "row_weight"),
-    *("format", "separator", "decimal", "encoding", "bad_lines"),
+    *("format", "separator", "decimal", "encoding", "bad_lines", "blank_reward"),
 )
-KNOTS = np.array([-1.5, -0.75, 0, 0.75, 1.5])  # of the model's bends, in deviations of the action
-MOST_CROSSED = 30  # context columns that get a curve of their own
+COSTS = "Rewards are minus the costs."
 FEWEST_ROWS = 20
 MOST_BEYOND = 0.01  # share of the target's actions that may lie outside the logged range
+LOPSIDED = 6  # standard errors by which an interval may reach further on one side
+TRIFLING = 0.001  # of the rewards' standard deviation
 MISFIT = 3.3  # standard errors by which the weights may miss one
 
 
@@ -48,7 +46,8 @@ def evaluate_continuous(
 
     `source` is a file or a DataFrame whose propensity is the logger's density at the logged
     action. `target` is a column's name, a number, or one number a row. `keywords` are those
-    of `AppraisalOptions`, and `read_log`'s for those columns, the context and the spelling.
+    of `AppraisalOptions`, and `read_log`'s for those columns, the context, the spelling and
+    `blank_reward`.
     """
     reading = {key: keywords.pop(key) for key in READ_KEYS if key in keywords}
     options = AppraisalOptions.from_keywords(keywords)
@@ -57,7 +56,8 @@ def evaluate_continuous(
     terms, log = continuous_terms(source, target, reading, options, use_model=use_model)
     facts = {"context": list(log.context.columns), "notes": list(log.notes)}
     warnings = [*log.warnings, *_warnings(terms)]
-    return appraise(terms, chosen, options, unit="row", warnings=warnings, **facts)
+    result = appraise(terms, chosen, options, unit="row", warnings=warnings, **facts)
+    return replace(result, warnings=warnings + _blurred(result, terms))
 
 
 def continuous_terms(
@@ -68,22 +68,26 @@ def continuous_terms(
     roles = assign_roles(table, Layout(), named)
     if "propensity" not in roles:
         raise InputError("Name the column of the logger's density at each action with propensity=.")
+    repairs = Repairs(table, roles, named)
+    reward, kept, given = repairs.reward(), repairs.kept_rows(), len(table)
+    if kept is not None:
+        table, reward = table.take(kept), reward[kept]
     if len(table) < FEWEST_ROWS:
         raise InputError(f"The log has {counted(len(table), 'row')}; a kernel needs {FEWEST_ROWS}.")
-    action, reward, density = table.numbers(
-        [roles[r] for r in ("action", "reward", "propensity")]
-    ).T
+    action, density = table.numbers([roles["action"], roles["propensity"]]).T
     table.refuse(
         lambda rows: density[rows] <= 0,
         f"Column {roles['propensity']!r} is not a positive density",
         show=density.item,
     )
-    if (levels := len(np.unique(action[:100_000]))) < min(FEWEST_ROWS, len(table) / 2):
+    levels, fewest = len(np.unique(action[:100])), min(FEWEST_ROWS, len(table) / 2)
+    if levels < fewest and (levels := len(np.unique(action))) < fewest:
         raise InputError(
             f"Column {roles['action']!r} has only {counted(levels, 'value')}, so it has no "
             "density. Use `banditlab evaluate`, with each value's probability."
         )
-    wanted, features = _target(table, target), choose_context(table, Layout(), named.context, roles)
+    wanted = _target(table, target, given, kept)
+    features = choose_context(table, Layout(), named.context, roles)
     least, most = action.min(), action.max()
     if (beyond := (wanted < least) | (wanted > most)).mean() > MOST_BEYOND:
         table.refuse(
@@ -94,21 +98,24 @@ def continuous_terms(
         )
     context = table.features(list(features.values())).set_axis(list(features), axis=1)
     texts: dict[str, Any] = {
-        features[str(n)]: c.values for n, c in context.select_dtypes("category").items()
+        features[name]: context[name].values
+        for name, kind in zip(features, context.dtypes, strict=True)
+        if kind != np.float64
     }
     log = Log(
         action=np.zeros(len(table), np.int8),
-        reward=-reward if named.cost else reward,
+        reward=reward,
         context=context,
         user_id=table.groups(roles["user_id"]) if "user_id" in roles else None,
         row_weight=table.numbers([roles["row_weight"]])[:, 0] if "row_weight" in roles else None,
         other=table,
+        roles={"reward": roles["reward"]},
         warnings=[w for name, cells in texts.items() for w in spoilt_numbers(table, name, cells)],
-        notes=[*table.source.notes, *["Rewards are minus the costs."] * bool(named.cost)],
+        notes=[*table.source.notes, *repairs.notes, *[COSTS] * bool(named.cost)],
     )
-    predictions = allocate((2, len(log)))
-    if use_model:
-        _predict(log, action, wanted, options, predictions)
+    predictions = (
+        predict_rewards(log, action, wanted, options) if use_model else allocate((2, len(log)))
+    )
     terms = ContinuousTerms(
         1 / density,
         density,
@@ -122,7 +129,8 @@ def continuous_terms(
     return terms, log
 
 
-def _target(table: Columns, target: Any) -> Floats:
+def _target(table: Columns, target: Any, given: int, kept: Ints | None) -> Floats:
+    """The log was `given` rows long, and `table` has those that were `kept`."""
     if isinstance(target, str):
         if table.find(target) is None:
             raise InputError(
@@ -130,58 +138,25 @@ def _target(table: Columns, target: Any) -> Floats:
                 f"number, with target=. {suggestion(target, table.names)}"
             )
         return table.numbers([target])[:, 0]
-    values = as_floats("target", [target] * len(table) if np.ndim(target) == 0 else target)
-    if len(values) != len(table):
-        raise InputError(f"The target has {len(values):,} rows, but the log has {len(table):,}.")
+    values = as_floats("target", np.full(given, target) if np.ndim(target) == 0 else target)
+    if len(values) != given:
+        raise InputError(f"The target has {len(values):,} rows, but the log has {given:,}.")
+    values = values if kept is None else values[kept]
     table.refuse(lambda rows: ~np.isfinite(values[rows]), "The target's action is not a number")
     return values
 
 
-def _predict(
-    log: Log, action: Floats, wanted: Floats, options: AppraisalOptions, out: Floats
-) -> None:
-    """Cross-fitted rewards at the logged action, and at the target's."""
-    features, folds = LogFeatures(log), assign_folds(log, FOLDS, options.seed)
-    centre, scale, given = action.mean(), action.std(), options.reward_model
-    is_ridge = isinstance(given, str) and given == "ridge"
-    if not (is_ridge or isinstance(given, str) or hasattr(given, "fit")):
-        raise InputError("Here reward_model must be a model to fit, not its predictions.")
-
-    def design(rows: slice | Ints, contexts: Floats, actions: Floats) -> Floats:
-        level = (actions[rows] - centre) / scale
-        if not is_ridge:
-            return np.column_stack([contexts, level])
-        curve = np.vstack([level, np.tanh(level - KNOTS[:, None])])
-        crossed = contexts.T[:MOST_CROSSED, None] * curve
-        return np.vstack([contexts.T, curve, crossed.reshape(-1, len(level))]).T
-
-    width = 1 + design(slice(1), features.contexts(slice(1)), action).shape[1]
-    sample = spaced_rows(len(log), min(MOST_FIT_ROWS, MOST_FIT_CELLS // width))
-    inputs = design(sample, features.contexts(sample), action)
-    rewards, fold = log.reward[sample], folds[sample]
-    trains = CROSS_FITTING.sees[:, fold]
-    if not trains.any(axis=1).all():
-        raise InputError("All rows come from one user, so no model can be checked on another.")
-    training = CROSS_FITTING.with_row_weights(log)
-    if is_ridge:
-        slopes = Sample(
-            Inputs([inputs], [], width - 1), rewards, fold, training, sample, 0 * fold
-        ).fit_shared()
-    else:
-        model = named_model(given) if isinstance(given, str) else given
-        models = [fit_copy(model, inputs[seen], rewards[seen], options.seed) for seen in trains]
-
-    def predict(inputs: Floats, fold: Ints) -> Floats:
-        if is_ridge:
-            return np.asarray(slopes[fold, 0] + by_fold(inputs, slopes[:, 1:], fold))
-        values = np.empty(len(fold))
-        for held_out in np.unique(fold):
-            values[fold == held_out] = models[held_out](inputs[fold == held_out])
-        return values
-
-    for rows in chunks(len(log), width):
-        contexts = features.contexts(rows)
-        out[:, rows] = [predict(design(rows, contexts, a), folds[rows]) for a in (action, wanted)]
+def _blurred(result: Appraisal, terms: ContinuousTerms) -> list[str]:
+    """The intervals allow for the bias of smoothing, but the values keep it."""
+    value, std_error, low, high = result.estimates.to_numpy().T[:4]
+    allowed = LOPSIDED * std_error + TRIFLING * terms.reward.std()
+    lopsided = np.abs(low + high - 2 * value) > allowed
+    if not lopsided.any():
+        return []
+    return [
+        f"Smoothing has probably biased the value of {listed(result.estimates.index[lopsided])}. "
+        "Go by the interval, or give a smaller bandwidth."
+    ]
 
 
 def _warnings(terms: ContinuousTerms) -> list[str]:

@@ -1,6 +1,7 @@
 """Estimators for a continuous action: a row counts by how near it came to the target's action."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -20,7 +21,8 @@ KERNELS: dict[str, Callable[[Floats], Floats]] = {
 }
 FEWEST_ROWS = 50  # effective, within a bandwidth that is tried
 OCTAVES = 8
-BIAS_AVERSION = 9  # squared bias counts this many times, since no interval allows for it
+LARGE_CORRECTION = 2  # standard errors
+BIAS_AVERSION = 9  # squared bias counts this many times, since it is hard to estimate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,29 @@ class _Kernel(Estimator):
     bandwidth: Positive | None = None
     kernel: Literal["gaussian", "epanechnikov", "triangular", "cosine"] = "epanechnikov"
     setting = "continuous"
+
+    @abstractmethod
+    def weighted(self, terms: Terms, weights: Floats) -> Floats | Ratio:
+        """The scores, given each row's weight."""
+
+    def scores(self, terms: Terms) -> Floats | Ratio:
+        return self.weighted(terms, self.weights(terms))
+
+    def without_bias(self, terms: Terms) -> Estimator:
+        if self not in terms.answers:
+            terms.answers[self] = self._unblurred(terms)
+        found: Estimator = terms.answers[self]
+        return found
+
+    def _unblurred(self, terms: Terms) -> Estimator:
+        """A correction far beyond its noise leaves a remainder, so a narrower pair is tried."""
+        assert self.bandwidth is not None
+        narrow = replace(self, bandwidth=self.bandwidth / 2)
+        value, std_error, _ = (unblurred := _Unblurred(self, narrow)).estimate(terms)
+        is_large = abs(value - self.value(terms)) > LARGE_CORRECTION * std_error > 0
+        if is_large and narrow.effective_rows(terms) >= FEWEST_ROWS:
+            return narrow._unblurred(terms)
+        return unblurred
 
     def weights(self, terms: Terms) -> Floats:
         assert isinstance(terms, ContinuousTerms) and self.bandwidth is not None
@@ -66,13 +91,28 @@ class _Kernel(Estimator):
 
 
 @dataclass(frozen=True)
+class _Unblurred(Estimator):
+    """Extrapolated to no bandwidth: half the bandwidth leaves a quarter of the bias.
+
+    It is noisier than either, and its error includes that of the correction.
+    """
+
+    wide: _Kernel
+    narrow: _Kernel
+
+    def scores(self, terms: Terms) -> Floats | Ratio:
+        weights = (4 * self.narrow.weights(terms) - self.wide.weights(terms)) / 3
+        return self.wide.weighted(terms, weights)
+
+
+@dataclass(frozen=True)
 class KernelIPS(_Kernel):
     """Unbiased for the target blurred by the kernel, where the logger covers all of the blur."""
 
     uses_model = False
 
-    def scores(self, terms: Terms) -> Floats:
-        return self.weights(terms) * terms.reward
+    def weighted(self, terms: Terms, weights: Floats) -> Floats:
+        return weights * terms.reward
 
 
 @dataclass(frozen=True)
@@ -81,8 +121,7 @@ class KernelSNIPS(_Kernel):
 
     uses_model = False
 
-    def scores(self, terms: Terms) -> Ratio:
-        weights = self.weights(terms)
+    def weighted(self, terms: Terms, weights: Floats) -> Ratio:
         return Ratio(weights * terms.reward, weights)
 
 
@@ -90,5 +129,5 @@ class KernelSNIPS(_Kernel):
 class KernelDR(_Kernel):
     """The model at the target's action, corrected by nearby residuals. Only those are blurred."""
 
-    def scores(self, terms: Terms) -> Floats:
-        return terms.direct + self.weights(terms) * terms.residual
+    def weighted(self, terms: Terms, weights: Floats) -> Floats:
+        return terms.direct + weights * terms.residual

@@ -105,15 +105,19 @@ def slate_terms(
         slots = Weigher(log, NoModel()).weigh(stated.candidate(log)).terms
 
     def by_slot(values: Floats, empty: float) -> Floats:
-        return np.where(grid >= 0, values[grid], empty)
+        """A slot's cells lie together, so that sums across the few slots are quick."""
+        cells = values.take(grid.T).T
+        if grid.size > len(log):
+            cells[grid < 0] = empty
+        return cells
 
     marginal, is_factorised = _marginal_weights(log, slots, options.factorised)
     weights, rewards = by_slot(slots.weight, 1), by_slot(log.reward, 0)
+    if marginal is not None:
+        marginal = weights if marginal is slots.weight else by_slot(marginal, 1)
     owners = None if log.user_id is None else log.user_id.codes
-    users, row_weight = (
-        _of_slate(log, grid, owners, "user"),
-        _of_slate(log, grid, log.row_weight, "row weight"),
-    )
+    users = _of_slate(log, grid, owners, "user")
+    row_weight = _of_slate(log, grid, log.row_weight, "row weight")
     predicted = direct = None
     if use_model and stated is not None:
         predicted, direct = _rewards_to_come(log, stated, grid, options)
@@ -127,7 +131,7 @@ def slate_terms(
         users=users,
         slot_reward=rewards,
         slot_weight=weights,
-        marginal_weight=None if marginal is None else by_slot(marginal, 1),
+        marginal_weight=marginal,
         logger_is_factorised=is_factorised,
         slot_predicted=predicted,
         slot_direct=direct,
@@ -143,9 +147,9 @@ def _grid(log: Log, column: str) -> Ints:
             f"There is no column {column!r} to say which rows form a slate. Name it with slate=. "
             + suggestion(column, log.other.names)
         )
-    slates = log.other.groups(column)
+    slate, count = log.other.codes(column)
     places = pd.to_numeric(list(log.position.categories), "coerce")
-    shape = len(slates.categories), len(places)
+    shape = count, len(places)
     if np.isnan(places).any():
         raise InputError("The positions must be numbers that rise from the top of a slate.")
     if shape[1] > MOST_SLOTS or shape[0] * shape[1] > MOST_CELLS:
@@ -153,21 +157,23 @@ def _grid(log: Log, column: str) -> Ints:
             f"The log has {shape[0]:,} slates of up to {shape[1]:,} slots. The limits are "
             f"{MOST_SLOTS} slots a slate, and {MOST_CELLS:,} in all."
         )
-    slate, slot = slates.codes, np.argsort(np.argsort(places))[log.position.codes]
     log.other.refuse(lambda rows: slate[rows] < 0, f"Column {column!r} is blank")
-    grid, numbers = np.full(shape, -1), np.arange(len(log))
-    grid[slate[::-1], slot[::-1]] = numbers[::-1]
-    log.other.refuse(
-        lambda rows: grid[slate[rows], slot[rows]] != numbers[rows],
-        "A slate has its position twice",
-        "slate= must name a column that is new for each slate shown.",
-    )
-    log.other.refuse(
-        lambda rows: (slot[rows] > 0) & (grid[slate[rows], slot[rows] - 1] < 0),
-        "The slot above is missing",
-        "The log needs every slot that was shown, clicked or not.",
-    )
-    return grid
+    cells = (count * np.argsort(np.argsort(places))).take(log.position.codes) + slate
+    grid, numbers = np.full(count * len(places), -1), np.arange(len(log))
+    grid[cells[::-1]] = numbers[::-1]
+    if np.count_nonzero(grid >= 0) < len(log):
+        log.other.refuse(
+            lambda rows: grid[cells[rows]] != numbers[rows],
+            "A slate has its position twice",
+            "slate= must name a column that is new for each slate shown.",
+        )
+    if len(grid) > len(log):
+        log.other.refuse(
+            lambda rows: (cells[rows] >= count) & (grid[cells[rows] - count] < 0),
+            "The slot above is missing",
+            "The log needs every slot that was shown, clicked or not.",
+        )
+    return grid.reshape(-1, count).T
 
 
 def _of_slate(log: Log, grid: Ints, values: Any, what: str) -> Any:
@@ -203,7 +209,7 @@ def _rewards_to_come(
     recipe = options.reward_model
     if not (hasattr(recipe, "fit") or (isinstance(recipe, str) and not recipe.endswith("*"))):
         raise InputError("For slates, reward_model must be a model to fit, not its predictions.")
-    predicted, direct = np.zeros((2, len(grid), grid.shape[1] + 1))
+    predicted, direct = np.zeros((2, grid.shape[1] + 1, len(grid))).mT
     for slot in reversed(range(grid.shape[1])):
         if not len(slates := np.flatnonzero(grid[:, slot] >= 0)):
             continue

@@ -1,5 +1,6 @@
 """An interval for any estimator: the normal one, or a bootstrap over users."""
 
+from collections.abc import Iterable
 from dataclasses import fields
 from functools import lru_cache
 
@@ -13,20 +14,24 @@ from banditlab.estimators.terms import Terms
 
 RESAMPLES = 2_000
 MOST_BUNDLES = 1_000
+ESTIMATE_COLUMNS = "value", "std_error", "value_low", "value_high"
 
 
 def settle(
     estimator: Estimator, terms: Terms, level: float, method: str | None, seed: int
 ) -> Estimate:
     """The estimate with the interval that was asked for, unless it has one of its own kind."""
-    if (other := estimator.error_from()) is not None:
-        return settle(other, terms, level, method, seed).moved_to(estimator.value(terms))
-    estimator = estimator.tuned(terms)
-    found = estimator.estimate(terms, level)
-    has_its_own = type(estimator).estimate is not Estimator.estimate
-    if method != "bootstrap" or has_its_own or np.isnan(found.std_error):
-        return found
-    return found._replace(interval=bootstrap(estimator, terms, level, seed))
+    tuned, stand_in = estimator.tuned(terms), estimator.error_from()
+    found = (source := stand_in or tuned).estimate(terms, level)
+    has_its_own = type(source).estimate is not Estimator.estimate
+    if method == "bootstrap" and not has_its_own and not np.isnan(found.std_error):
+        found = found._replace(interval=bootstrap(source, terms, level, seed))
+    if stand_in:
+        value = tuned.value(terms)
+        found = found._replace(value=value).holding(value, value)
+    if method and (unbiased := tuned.without_bias(terms)):
+        found = found.holding(*settle(unbiased, terms, level, method, seed).interval)
+    return found
 
 
 def bootstrap(estimator: Estimator, terms: Terms, level: float, seed: int) -> tuple[float, float]:
@@ -72,7 +77,16 @@ def tuned_settings(given: Estimator, tuned: Estimator) -> dict[str, dict[str, fl
 
 
 def table_of(estimates: dict[str, Estimate], *, with_intervals: bool) -> pd.DataFrame:
+    columns = ESTIMATE_COLUMNS if with_intervals else ESTIMATE_COLUMNS[:2]
     numbers = np.array([(e.value, e.std_error, *e.interval) for e in estimates.values()])
-    names = pd.Index(list(estimates), name="estimator")
-    table = pd.DataFrame(numbers, names, ["value", "std_error", "value_low", "value_high"])
-    return table if with_intervals else table[["value", "std_error"]]
+    return pd.DataFrame(numbers[:, : len(columns)], labels(estimates, "estimator"), labels(columns))
+
+
+def labels(texts: Iterable[str], name: str | None = None) -> "pd.Index[str]":
+    """pandas takes as long to make an index of text as we take to weigh ten thousand rows."""
+    return _index(tuple(texts)).copy(name)
+
+
+@lru_cache
+def _index(texts: tuple[str, ...]) -> "pd.Index[str]":
+    return pd.Index(texts)

@@ -37,10 +37,8 @@ class _Marginal(Estimator):
 
     def terms_of(self, weighed: Weighed) -> Terms:
         log, weight = weighed.log, allocate(len(weighed.log))
-        (likelihood, width), policies = (
-            self._likelihood(weighed),
-            (weighed.candidate, self._logger(weighed)),
-        )
+        likelihood, width = self._likelihood(weighed)
+        policies = weighed.candidate, self._logger(weighed)
         for rows in chunks(len(log), max(width, *(p.cells for p in policies))):
             target, logger = (likelihood(rows, policy.chances(rows)) for policy in policies)
             weight[rows] = target / logger
@@ -57,8 +55,10 @@ class _Marginal(Estimator):
                 f"name a column of the log with estimators.{self.name}.embedding=COLUMN."
             )
         if all(name in features for name in names):
-            groups = self._groups(features[names], weighed.weigher.seed)
-            return lambda rows, policy: policy.on_groups(groups, groups[log.action.codes[rows]]), 1
+            chosen = features[names] if self.embedding else features
+            groups = self._groups(chosen, weighed.weigher.seed)
+            codes = log.action.codes
+            return lambda rows, policy: policy.on_groups(groups, groups.take(codes[rows])), 1
         for name in names:
             if self.clusters or log.other.find(name) is None:
                 known = [*features.columns, *([] if self.clusters else log.other.names)]
@@ -79,18 +79,21 @@ class _Marginal(Estimator):
         return likelihood, len(log.actions)
 
     def _groups(self, features: pd.DataFrame, seed: int) -> Ints:
-        by_value = features.groupby(list(features.columns), dropna=False, observed=True)
-        if self.clusters and self.clusters < by_value.ngroups:
+        by_value = np.zeros(len(features), np.intp)
+        for _, column in features.items():
+            codes, levels = pd.factorize(np.asarray(column), use_na_sentinel=False)
+            by_value, kinds = pd.factorize(by_value * len(levels) + codes)
+        if self.clusters and self.clusters < len(kinds):
             from sklearn.cluster import KMeans
 
             points = Encoder.fit(features).transform(features)
             return np.asarray(KMeans(self.clusters, random_state=seed % 2**32).fit_predict(points))
-        if by_value.ngroups == len(features) and not self.clusters:
+        if len(kinds) == len(features) and not self.clusters:
             raise InputError(
                 f"{self.name}: no two actions have the same features. Choose some with "
                 f"estimators.{self.name}.embedding=[...], or group the actions with .clusters=10."
             )
-        return by_value.ngroup().to_numpy()
+        return by_value
 
     def _logger(self, weighed: Weighed) -> Candidate:
         log, actions = weighed.log, len(weighed.log.actions)

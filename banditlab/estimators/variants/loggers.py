@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Floats
+from banditlab.core.arrays import Bools, Floats
 from banditlab.core.errors import InputError, listed
 from banditlab.estimators.base import Estimator
 from banditlab.estimators.classic import DR, IPS
@@ -13,6 +13,7 @@ from banditlab.estimators.folds import FOLDS, assign_folds
 from banditlab.estimators.terms import Terms
 from banditlab.estimators.weighing import Weighed
 from banditlab.logs import Log
+from banditlab.logs.rows import pick
 
 AGREEMENT = 0.01  # relative, between two statements of one propensity
 
@@ -47,7 +48,9 @@ class _Balanced(Estimator):
                 f"Column {self.mixture!r} is not a propensity",
                 show=mixed.item,
             )
-        return replace(terms, weight=terms.chance / mixed, propensity=mixed)
+        weight = terms.chance
+        weight /= mixed
+        return replace(terms, weight=weight, propensity=mixed)
 
     def _mixed(self, log: Log, terms: Terms) -> Floats:
         loggers = _loggers(log, self.name)
@@ -57,20 +60,28 @@ class _Balanced(Estimator):
                 f"{self.name} needs every logger's probability of each logged action, and there "
                 f"is no column {listed(missing)}. Without them, use variance_weighted_dr."
             )
-        table = log.other.numbers(names)
-        own = table[np.arange(len(log)), loggers.codes]
+        table, codes = log.other.numbers(names), loggers.codes
+
+        def differs(rows: slice) -> Bools:
+            own = pick(table.T, codes[rows].astype(np.intp), np.arange(rows.start, rows.stop))
+            return np.asarray(np.abs(own / terms.propensity[rows] - 1) > AGREEMENT)
+
+        if table.min() < 0 or table.max() > 1:
+            log.other.refuse(
+                lambda rows: np.abs(table[rows] - 0.5).max(axis=1) > 0.5,
+                "A propensity_<logger> column is not a probability",
+            )
         log.other.refuse(
-            lambda rows: np.abs(table[rows] - 0.5).max(axis=1) > 0.5,
-            "A propensity_<logger> column is not a probability",
-        )
-        log.other.refuse(
-            lambda rows: np.abs(own[rows] / terms.propensity[rows] - 1) > AGREEMENT,
+            differs,
             "The propensity differs from the propensity_<logger> column of the row's own logger",
             "Each such column holds that logger's probability of the logged action.",
         )
-        return np.asarray(
-            table @ np.bincount(loggers.codes, log.row_weight, len(names)) / terms.events
-        )
+        weights = log.row_weight
+        sizes = [
+            np.count_nonzero(codes == code) if weights is None else weights @ (codes == code)
+            for code in range(len(names))
+        ]
+        return np.asarray(table @ np.divide(sizes, terms.events))
 
 
 @dataclass(frozen=True)
@@ -83,14 +94,12 @@ class _VarianceWeighted(Estimator):
 
     def terms_of(self, weighed: Weighed) -> Terms:
         terms, loggers = weighed.terms, _loggers(weighed.log, self.name)
-        folds, count = (
-            assign_folds(weighed.log, FOLDS, weighed.weigher.seed),
-            len(loggers.categories),
-        )
+        folds = assign_folds(weighed.log, FOLDS, weighed.weigher.seed)
+        count = len(loggers.categories)
         (scores,) = self.columns(terms)
         cells, centred = folds.astype(np.intp) * count + loggers.codes, scores - scores.mean()
         own = np.array(
-            [np.bincount(cells, centred**power, FOLDS * count) for power in range(3)]
+            [np.bincount(cells, power, FOLDS * count) for power in (None, centred, centred**2)]
         ).reshape(3, FOLDS, count)
         rows, sums, squares = own.sum(axis=1, keepdims=True) - own
         spreads = (squares - sums**2 / rows.clip(1)).clip(0)

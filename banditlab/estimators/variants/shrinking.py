@@ -13,6 +13,7 @@ from banditlab.core.arrays import Floats
 from banditlab.core.settings import NonNegative, Probability
 from banditlab.estimators.base import Estimator
 from banditlab.estimators.classic import DR, IPS
+from banditlab.estimators.headline import Headline
 from banditlab.estimators.terms import Terms
 
 STEPS = 4  # bins to an octave of weight
@@ -49,6 +50,11 @@ class _Shrinking(Estimator):
             return None
         return DR() if self.uses_model else IPS()
 
+    def without_bias(self, terms: Terms) -> Estimator:
+        # The bias lies on the heaviest rows, of which a log often has none. Plain DR's interval
+        # then misses too, and only the headline's allows for rows that did not come.
+        return Headline()
+
     def tuned(self, terms: Terms) -> Self:
         if getattr(self, self.knob) is not None:
             return self
@@ -65,15 +71,17 @@ class _Shrinking(Estimator):
 
     def _binned(self, terms: Terms) -> tuple[Any, Floats]:
         """Sums by size of weight. After this one pass, a setting costs nothing to try."""
-        (centre,) = terms.means(lambda t: self._parts(t)[:1])
+        centre = terms.means(lambda t: (t.direct,))[0] if self.uses_model else 0.0
         totals = np.zeros((4, len(EDGES)))
         for chunk in terms.chunks():
             base, rest = self._parts(chunk)
             steps = np.ceil(STEPS * np.log2(chunk.weight.clip(EDGES[0], EDGES[-1]) / EDGES[0]))
             bins = steps.astype(np.intp).clip(max=len(EDGES) - 1)
             term = chunk.weighted(chunk.weight * rest)
-            columns = None, term, term * term, term * chunk.weighted(base - centre)
-            totals += [np.bincount(bins, column, len(EDGES)) for column in columns]
+            columns = [None, term, term * term]
+            if self.uses_model:
+                columns.append(term * chunk.weighted(base - centre))
+            totals[: len(columns)] += [np.bincount(bins, own, len(EDGES)) for own in columns]
         used = np.flatnonzero(totals[0])
         return used, totals[1:, used]
 
