@@ -1,7 +1,8 @@
 """The estimators' jobs in Open Bandit Pipeline and vw-estimators.
 
 Where we tune a ridge for each action on five folds, obp does less: one plain ridge on three. A
-scikit-learn model is the same on both sides, with a copy for each action and five folds.
+scikit-learn model is the same on both sides, with a copy for each action and five folds. Our
+forests share trees between folds and our logistic model has its own solver; obp can do neither.
 """
 
 import numpy as np
@@ -62,13 +63,20 @@ def given(names, settings, rows, _folder):
     estimators = [getattr(ope, name)(**settings) for name in names]
     feedback, peer = _feedback(log), ope.OffPolicyEvaluation
     if names[0].startswith("MultiLoggers"):
-        peer, feedback["pscore_avg"] = ope.MultiLoggersOffPolicyEvaluation, log.propensity
+        peer = ope.MultiLoggersOffPolicyEvaluation
+    by_logger = np.column_stack([log.propensity] * 2)
     target, predictions = log.target[:, :, None], log.predictions[:, :, None]
     if "Marginalized" in names[0]:  # obp's usual entry fails on a known embedding
         kinds = np.eye(KINDS)[log.kinds[:, 0], :, None]
         columns = log.reward, log.action, log.kinds[log.action], log.logging[:, :, None], target
         return lambda: estimators[0].estimate_policy_value(*columns, p_e_a=kinds)
-    return lambda: peer(feedback, estimators).estimate_policy_values(target, predictions)
+
+    def job():
+        if "Balanced" in names[0]:  # both sides start from each logger's propensities
+            feedback["pscore_avg"] = by_logger @ (np.bincount(log.logger_id) / rows)
+        return peer(feedback, estimators).estimate_policy_values(target, predictions)
+
+    return job
 
 
 def mrdr(rows, _folder):
@@ -92,7 +100,10 @@ def classifier_ips(rows, _folder):
     from obp import ope
 
     log = Shape().draw(rows)
-    target, model = log.target[:, :, None], _boosting(max_iter=50, max_leaf_nodes=8)
+    target, model = (
+        log.target[:, :, None],
+        _boosting(max_iter=16, learning_rate=0.3, max_leaf_nodes=8),
+    )
     weigher = ope.ImportanceWeightEstimator(model, log.actions, calibration_cv=1)
     peer = ope.OffPolicyEvaluation(_feedback(log), [ope.BalancedInverseProbabilityWeighting()])
 
@@ -126,7 +137,7 @@ def evaluation(shape, model, rows, _folder):
     from sklearn import ensemble, linear_model
 
     models = {
-        "boosting": ensemble.HistGradientBoostingRegressor(),
+        "boosting": ensemble.HistGradientBoostingRegressor(early_stopping=True),
         "forest": ensemble.RandomForestRegressor(min_samples_leaf=10),
         "logistic": linear_model.LogisticRegression(),
     }

@@ -6,7 +6,8 @@ Our side is timed from plain arrays, so making and checking the `Log` counts.
 from functools import partial
 
 from .. import estimator_peers as peers
-from ..decisions import LEVELS, Shape, prices, slots, write_csv
+from ..decision_files import SHIFTS, on_predictions, on_shape, on_table, slate_table, targets_table
+from ..decisions import LEVELS, Shape, prices, slots
 from ..jobs import Job
 
 VW = "estimators.bandits (vw-estimators)"
@@ -116,7 +117,7 @@ def several_targets(rows, _folder):
     import banditlab as bl
 
     log = Shape().draw(rows)
-    targets = {f"shifted {step}": np.roll(log.target, step, axis=1) for step in range(8)}
+    targets = {f"shifted {step}": np.roll(log.target, step, axis=1) for step in range(SHIFTS)}
     targets |= {"uniform": "uniform", "learner": bl.policies.LinUCB()}
     return lambda: bl.evaluate(as_log(log), targets)
 
@@ -126,38 +127,6 @@ def segments(rows, _folder):
 
     log = Shape(texts=True).draw(rows)
     return lambda: bl.evaluate(as_log(log), log.target, segments="country")
-
-
-def evaluate_command(shape, words, _rows, folder):
-    context = ",".join(["x*", *LEVELS] if shape.texts else ["x*"])
-    return ["evaluate", f"log={folder / shape.file}", f"context=[{context}]", *words]
-
-
-def slate_table(rows):
-    import pandas as pd
-
-    log = slots(rows)
-    roles = ("slate_id", "position", "action", "reward", "propensity")
-    parts = (
-        pd.DataFrame(log.context).add_prefix("x"),
-        pd.DataFrame(log.target).add_prefix("target_"),
-    )
-    return pd.concat([pd.DataFrame({role: getattr(log, role) for role in roles}), *parts], axis=1)
-
-
-def price_table(rows):
-    import pandas as pd
-
-    return pd.DataFrame(prices(rows))
-
-
-def write_table(table, rows, folder):
-    if not (path := folder / f"{table.__name__}.csv").exists():
-        write_csv(table(rows), path)
-
-
-def table_command(table, words, _rows, folder):
-    return [*words, f"log={folder / table.__name__}.csv", "context=[x*]"]
 
 
 def slates(names, rows, _folder):
@@ -177,10 +146,12 @@ def slates(names, rows, _folder):
 
 
 def continuous(name, rows, _folder):
+    import pandas as pd
+
     import banditlab as bl
     from banditlab.estimators.catalogue import CATALOGUE
 
-    table = price_table(rows)
+    table = pd.DataFrame(prices(rows))
     keywords = {"estimators": type(CATALOGUE[name])(BANDWIDTH)} if name else {}
     return lambda: bl.evaluate_continuous(table, context=["x*"], **keywords)
 
@@ -216,50 +187,57 @@ def ranking_command(problems, _folder):
     return ["study", f"problems={problems}", "replications=5", "n_jobs=1"]
 
 
-def point_estimates(name, peer):
-    theirs = {"obp": partial(peers.given, [peer[0]], peer[1])} if peer else {}
-    return Job(name, 100_000, partial(given, [name]), peers=theirs)
+def point_estimates(name, names, theirs):
+    kinds = {"grouped": name.startswith(GROUPING), "pooled": name.startswith(POOLING)}
+    shell = on_predictions({"estimators": names}, **kinds)
+    return Job(name, 100_000, partial(given, names), peers=theirs or {}, **shell)
 
 
 def estimating(name, rows, keywords, peer=None):
-    ours = partial(fitted, "estimate", Shape(), keywords)
-    return Job(name, rows, ours, peers={"obp": peer} if peer else {})
+    ours, theirs = partial(fitted, "estimate", USUAL, keywords), {"obp": peer} if peer else {}
+    return Job(name, rows, ours, peers=theirs, **on_shape(USUAL, keywords))
 
 
-def evaluating(name, rows, keywords, shape=USUAL, *, words=None, theirs=None):
-    command = None if words is None else partial(evaluate_command, shape, words)
+def evaluating(name, rows, keywords, shape=USUAL, *, theirs=None):
+    is_given = keywords.get("reward_model") == "given"
+    shell = on_predictions(keywords) if is_given else on_shape(shape, keywords)
     ours = partial(fitted, "evaluate", shape, keywords)
-    return Job(name, rows, ours, command, theirs or {}, shape.write if command else None)
+    return Job(name, rows, ours, peers=theirs or {}, **shell)
+
+
+def on_slates(name, rows, theirs):
+    names = None if name == "slates" else [name]
+    words = ["slates", "context=[x*]", "factorised=true", *[f"estimators=[{name}]"] * bool(names)]
+    return Job(name, rows, partial(slates, names), peers=theirs, **on_table(slate_table, *words))
+
+
+def on_prices(name, peer=None):
+    words = [f"estimators=[{name}]", f"estimators.{name}.bandwidth={BANDWIDTH}"] if peer else []
+    theirs = {"obp": partial(peers.kernel, peer, BANDWIDTH)} if peer else {}
+    shell = on_table(prices, "continuous", "context=[x*]", *words)
+    return Job(name, 20_000, partial(continuous, peer and name), peers=theirs, **shell)
 
 
 def beside_obp(model, shape=USUAL):
     return {"obp": partial(peers.evaluation, shape, model)}
 
 
-def typed(keywords):
-    return [f"{key}={value}".replace("'", "").replace(" ", "") for key, value in keywords.items()]
-
-
-def on_table(name, rows, ours, table, *words):
-    command = partial(table_command, table, [name, *words])
-    return Job(name, rows, ours, command, write=partial(write_table, table))
-
-
+TEN_TARGETS = (
+    *("evaluate", "context=[x*]", "targets=[uniform,linucb]"),
+    f"target.column=[{','.join(f'shifted{step}' for step in range(SHIFTS))}]",
+)
 GIVEN = {"reward_model": "given"}
 JOBS = [
-    *(point_estimates(name, peer) for name, peer in ESTIMATORS.items()),
-    Job(
+    *(
+        point_estimates(name, [name], peer and {"obp": partial(peers.given, [peer[0]], peer[1])})
+        for name, peer in ESTIMATORS.items()
+    ),
+    point_estimates(
         "ips, snips, dm and dr",
-        100_000,
-        partial(given, ["ips", "snips", "dm", "dr"]),
-        peers={"obp": partial(peers.given, peers.FOUR, {})},
+        ["ips", "snips", "dm", "dr"],
+        {"obp": partial(peers.given, peers.FOUR, {})},
     ),
-    Job(
-        "headline",
-        100_000,
-        partial(given, ["headline"]),
-        peers={VW: partial(peers.streamed, "cressieread")},
-    ),
+    point_estimates("headline", ["headline"], {VW: partial(peers.streamed, "cressieread")}),
     estimating("mrdr", 20_000, {"estimators": "mrdr"}, peers.mrdr),
     estimating("classifier_ips", 5_000, {"estimators": "classifier_ips"}, peers.classifier_ips),
     estimating("adaptive_dr", 20_000, {"estimators": "adaptive_dr"}),
@@ -271,7 +249,7 @@ JOBS = [
         peers.estimated_propensities,
     ),
     *(
-        evaluating(name, rows, {}, shape, words=[], theirs=beside_obp("ridge", shape))
+        evaluating(name, rows, {}, shape, theirs=beside_obp("ridge", shape))
         for name, (shape, rows) in SHAPES.items()
     ),
     evaluating(
@@ -280,9 +258,9 @@ JOBS = [
     evaluating("evaluate, 1000 actions, 200 features", 10_000, {}, Shape(1000, 200, certain=True)),
     evaluating("evaluate, 100,000 actions", 20_000, {}, Shape(100_000, 3, certain=True)),
     evaluating("evaluate, 1000 probabilities a row", 2_000, {}, Shape(1000)),
-    evaluating("evaluate, 14 estimators and every extra", 10_000, EXTRAS, words=typed(EXTRAS)),
-    Job("evaluate, 10 targets", 20_000, several_targets),
-    Job("segments, 40", 20_000, segments),
+    evaluating("evaluate, 14 estimators and every extra", 10_000, EXTRAS),
+    Job("evaluate, 10 targets", 20_000, several_targets, **on_table(targets_table, *TEN_TARGETS)),
+    Job("segments, 40", 20_000, segments, **on_shape(Shape(texts=True), {"segments": "country"})),
     *(
         evaluating(name, rows, {"reward_model": model}, shape, theirs=beside_obp(model, shape))
         for name, (model, shape, rows) in MODELS.items()
@@ -297,29 +275,13 @@ JOBS = [
     evaluating(
         "sequence", 100_000, GIVEN | {"sequence": True}, theirs={VW: partial(peers.streamed, "cs")}
     ),
-    evaluating("quantiles", 100_000, GIVEN | {"quantiles": (0.5, 0.9)}),
+    evaluating("quantiles", 100_000, GIVEN | {"quantiles": [0.5, 0.9]}),
     evaluating("confounder_odds", 100_000, GIVEN | {"confounder_odds": 2}),
-    *(
-        Job(name, 9_000, partial(slates, name), peers={"obp": partial(peers.slate, peer)})
-        for name, peer in SLATES.items()
-    ),
-    Job(
-        "pseudo_inverse",
-        90_000,
-        partial(slates, "pseudo_inverse"),
-        peers={VW: peers.pseudo_inverse},
-    ),
-    on_table("slates", 9_000, partial(slates, None), slate_table, "factorised=true"),
-    *(
-        Job(
-            name,
-            20_000,
-            partial(continuous, name),
-            peers={"obp": partial(peers.kernel, peer, BANDWIDTH)},
-        )
-        for name, peer in KERNELS.items()
-    ),
-    on_table("continuous", 20_000, partial(continuous, None), price_table),
+    *(on_slates(name, 9_000, {"obp": partial(peers.slate, peer)}) for name, peer in SLATES.items()),
+    on_slates("pseudo_inverse", 90_000, {VW: peers.pseudo_inverse}),
+    on_slates("slates", 9_000, {}),
+    *(on_prices(name, peer) for name, peer in KERNELS.items()),
+    on_prices("continuous"),
     Job("study, logs of 10,000 rows", 10, study, study_command, {"obp": peers.study}),
     Job("rank_estimators, problems", 2, ranking, ranking_command, small=1),
 ]
