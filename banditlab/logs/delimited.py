@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -74,6 +74,11 @@ class Parser:
                 decimal_point=self.decimal,
             ),
         )
+
+    @cached_property
+    def without_numbers(self) -> "Parser | None":
+        types = {place: PLAIN if kind is NUMBERS else kind for place, kind in self.types.items()}
+        return replace(self, types=types) if NUMBERS in self.types.values() else None
 
     def parse(self, data: Any) -> Any:
         table = pyarrow.csv.read_csv(pa.py_buffer(data), *self._options)

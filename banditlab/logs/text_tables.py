@@ -130,24 +130,20 @@ class TextSource(FileSource):
             self._titles.append(f"Skipped {titles} above the header of {path.name}.")
         is_ours = METADATA in map(header_key, names)
         types = delimited.likely_types(dialect, _first_columns(names, uses, is_ours), decimal)
-        parser = partial(Parser, dialect.separator, len(names))
-        rest = partial(_csv_columns, parser(dict.fromkeys(range(len(names)), PLAIN)), numbers)
-        parsers = [parser(types, decimal)]
-        if NUMBERS in types.values():
-            parsers.append(
-                parser({at: PLAIN if kind == NUMBERS else kind for at, kind in types.items()})
-            )
+        parser = Parser(dialect.separator, len(names), types, decimal)
+        everything = replace(parser, types=dict.fromkeys(range(len(names)), PLAIN))
+        rest = partial(_csv_columns, everything, numbers)
         # Each column of a block has a fixed cost, so a wide table has longer blocks.
         size = max(2 * BLOCK_SIZE, 2**13 * len(types), 2**8 * len(names))
         for block in (blocks := self.places.blocks(path, size, dialect.header_end)):
             before = self.places.rows
-            for chosen in parsers:
-                if parsed := chosen.parse_regular(block):
-                    parsers = parsers[parsers.index(chosen) :]
-                    self.places.add(path, parsed[1])
-                    part = _csv_part(parsed[0], chosen.types, numbers)
-                    part = replace(part, data=block.data, parse=rest) if part.put_off else part
-                    break
+            parsed, cautious = parser.parse_regular(block), parser.without_numbers
+            if not parsed and cautious and (parsed := cautious.parse_regular(block)):
+                parser = cautious  # the text will be needed, so later blocks start with it
+            if parsed:
+                self.places.add(path, parsed[1])
+                part = _csv_part(parsed[0], parser.types, numbers)
+                part = replace(part, data=block.data, parse=rest) if part.put_off else part
             else:
                 found = delimited.parse_rows(block, blocks, dialect, path, self.places)
                 part = _Part(self.places.rows - before, dict(zip(numbers, found, strict=False)))
