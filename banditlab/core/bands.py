@@ -27,7 +27,7 @@ def banded(inputs: Floats, edges: Iterable[Floats]) -> Any:
     return np.array(list(map(band_of, inputs.T, edges))).T
 
 
-def coarsener(inputs: Floats, bands: int) -> Callable[[Floats], Any]:
+def coarsener(inputs: Floats, bands: int = 255) -> Callable[[Floats], Any]:
     """A function that leaves each column at most `bands` values, for gradient boosting.
 
     Given weights, scikit-learn takes longer over its own quantiles than over the trees.

@@ -7,9 +7,9 @@ from itertools import combinations, pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from banditlab.core.arrays import Floats, Ints
+from banditlab.core.bands import coarsener
 from banditlab.core.errors import InputError
 from banditlab.core.linear_models import chance_of, newton
 from banditlab.estimators.chances import Certain, Chances
@@ -20,7 +20,6 @@ from banditlab.simulation.logged import LogFeatures, spaced_rows
 Predictor = Callable[[Floats], Any]
 FEWEST_FIT_ROWS = 10  # of an action, below which it is given the mean reward
 MOST_CLASSES = 20
-BINS = 255
 
 
 class ScikitLearnModel:
@@ -157,24 +156,6 @@ def seeded_copy(estimator: Any, seed: int) -> Any:
     model = clone(estimator)
     unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
     return model.set_params(**dict.fromkeys(unset, seed % 2**32))
-
-
-def coarsener(inputs: Floats) -> Callable[[Floats], Floats]:
-    """A function that leaves each column no more values than gradient boosting has bins.
-
-    Given weights, scikit-learn takes a tenth of a second to bin a column that has more.
-    """
-    shares = np.linspace(0, 1, BINS + 1)[1:-1]
-    fine = [index for index, column in enumerate(inputs.T) if len(pd.unique(column)) > BINS]
-    edges = {index: np.quantile(inputs[:, index], shares) for index in fine}
-
-    def coarsen(rows: Floats) -> Floats:
-        coarse = rows.copy()
-        for index, own in edges.items():
-            coarse[:, index] = own.searchsorted(rows[:, index])
-        return coarse
-
-    return coarsen
 
 
 def fit_copy(

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from banditlab.core.arrays import Bools, Floats, Ints, allocate, chunks
+from banditlab.core.bands import coarsener
 from banditlab.core.errors import InputError, listed
 from banditlab.core.features import MOST_LEVELS, Encoder
-from banditlab.estimators.copies import coarsener
 from banditlab.estimators.folds import FOLDS, assign_folds
 from banditlab.logs import Log
 from banditlab.simulation.logged import LogFeatures, spaced_rows

@@ -10,7 +10,6 @@ from sklearn.neighbors import KNeighborsRegressor
 import banditlab as bl
 from banditlab.estimators import penalised, ridge
 from banditlab.estimators.chances import Certain, Dense, Sparse
-from banditlab.estimators.copies import coarsener
 from banditlab.estimators.folds import CROSS_FITTING, assign_folds
 from banditlab.estimators.heavy import HeavyWeights
 from banditlab.estimators.reward_models import make_reward_model
@@ -182,13 +181,6 @@ def test_ten_thousand_actions_need_no_rows_by_actions_array(target):
 def test_a_log_of_one_user_still_gets_a_model():
     log = bl.read_log(shop().assign(user_id="only"), context=["age"])
     assert bl.estimate(log, "best")["dm"] == pytest.approx(0.6, abs=0.1)
-
-
-def test_coarsening_keeps_the_order_of_values_and_columns_that_have_few():
-    rng = np.random.default_rng(0)
-    inputs = np.c_[np.sort(rng.lognormal(size=2550)), np.arange(2550) > 0]
-    coarse = coarsener(inputs)(inputs)
-    assert (coarse == np.c_[np.arange(2550) // 10, inputs[:, 1]]).all()
 
 
 @pytest.mark.parametrize(("actions", "fit_rows"), [(3, 600), (3, 400), (100_000, 600)])
