@@ -82,9 +82,13 @@ def as_groups(name: str, values: Any) -> pd.Categorical:
     values = as_flat(name, values)
     if isinstance(values, pd.Categorical):
         return values
-    if values.dtype.kind in "iu":
-        return categorical(*pd.factorize(values, sort=True))
-    return as_text(values)
+    if values.dtype.kind not in "iu":
+        return as_text(values)
+    # Numbers from 0, all of which occur early on, are their own codes and need no hashing.
+    early = np.unique(values[:256])
+    if len(early) and values.min() == 0 and values.max() == len(early) - 1:
+        return categorical(values, early)
+    return categorical(*pd.factorize(values, sort=True))
 
 
 def as_column(name: str, values: Any) -> Columns:

@@ -195,3 +195,11 @@ def test_series_in_different_orders_are_refused():
     with pytest.raises(InputError, match="reward has the rows of action in another order"):
         Log(action=action, reward=reward.sort_values())
     assert Log(action=action[::-1], reward=reward[::-1]).reward.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint64])
+@pytest.mark.parametrize("ids", [[2, 0, 1], [0, 2], [1, 2], [0] * 300 + [1], [0, 2] * 150 + [1]])
+def test_numbered_groups_keep_their_numbers(ids, kind):
+    log = Log(action=[0] * len(ids), reward=[0] * len(ids), user_id=np.array(ids, kind))
+    assert list(log.user_id) == ids
+    assert list(log.user_id.categories) == sorted(set(ids))
