@@ -15,7 +15,7 @@ from banditlab.core.regression import sums_by
 from banditlab.effects.flexible import fit_flexible
 from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
-from banditlab.estimators.reward_models import seeded_copy
+from banditlab.estimators.copies import seeded_copy
 
 MODELS = ("flexible", "linear")
 MOST_FOLDS = 100

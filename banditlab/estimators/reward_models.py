@@ -11,8 +11,7 @@ import pandas as pd
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, listed, suggestion
 from banditlab.estimators.chances import Chances
-from banditlab.estimators.copies import ScikitLearnModel
-from banditlab.estimators.copies import seeded_copy as seeded_copy
+from banditlab.estimators.copies import ScikitLearnModel, seeded_copy
 from banditlab.estimators.folds import CROSS_FITTING, Training
 from banditlab.estimators.ridge import RidgeModel
 from banditlab.estimators.tables import by_action, from_array, lined_up

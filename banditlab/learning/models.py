@@ -11,7 +11,7 @@ from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError
 from banditlab.core.parallel import stream
 from banditlab.core.settings import Count, Natural
-from banditlab.estimators.reward_models import seeded_copy
+from banditlab.estimators.copies import seeded_copy
 from banditlab.learning.base import Design, Learner, encoded
 from banditlab.learning.linear_policies import RidgePolicy
 from banditlab.learning.policy_learners import Lesson, PolicyLearner
