@@ -37,7 +37,10 @@ def features(table):
 
 def words(keywords):
     """Keywords as they are typed on the command line."""
-    return [
-        f"{key}=[{','.join(value)}]" if isinstance(value, list) else f"{key}={value}"
-        for key, value in keywords.items()
-    ]
+    return [f"{key}={_typed(value)}" for key, value in keywords.items()]
+
+
+def _typed(value):
+    if isinstance(value, list):
+        return f"[{','.join(value)}]"
+    return str(value).lower() if isinstance(value, bool) else value
