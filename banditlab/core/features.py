@@ -12,7 +12,7 @@ from banditlab.core.arrays import CHUNK_CELLS, Bools, Floats, Ints, chunks
 MOST_LEVELS = 100  # of one text column
 MOST_INDICATORS = 500  # of all text columns together
 FEW_COLUMNS = 16
-FEW_ROWS = 8_000
+FEW_ROWS = 20_000
 BEYOND_CHANCE = 6  # standard errors of a statistic with a long right tail
 
 
@@ -30,7 +30,7 @@ class Encoder:
 
     @classmethod
     def fit(cls, table: pd.DataFrame) -> "Encoder":
-        numbers, with_blanks, counts = {}, [], {}
+        numbers, with_blanks, counts, spare = {}, [], {}, np.empty(len(table))
         number_names, text_names = names_by_kind(table)
         for name in text_names:
             cells = table[name].cat
@@ -43,7 +43,7 @@ class Encoder:
                 with_blanks.append(name)
                 total = known.sum()
             if len(known):
-                centred = known - (mean := total / len(known))
+                centred = np.subtract(known, mean := total / len(known), out=spare[: len(known)])
                 scale = math.sqrt(np.einsum("i,i", centred, centred) / len(known))
                 varies = known[0] != known[-1] or (known != known[0]).any()
                 numbers[name] = (mean, scale if varies else 1.0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -50,9 +50,13 @@ def span(controls: Floats, spare: int = 0) -> Floats:
     return basis
 
 
+def _mixed(columns: Floats, mixes: Any) -> Floats:
+    """`columns @ mixes.T`, stored column by column. A matrix product is slow on a single column."""
+    return np.asarray(mixes * columns[:, 0] if columns.shape[1] == 1 else mixes @ columns.T).T
+
+
 def residual_of(values: Floats, basis: Floats) -> Floats:
-    loadings, is_single = values.T @ basis, basis.shape[1] == 1  # at which `dot` is slow
-    fitted = (loadings * basis[:, 0] if is_single else np.dot(loadings, basis.T)).T
+    fitted = _mixed(basis, values.T @ basis)
     return np.asarray(np.subtract(values, fitted, out=fitted))
 
 
@@ -89,7 +93,7 @@ class LeastSquares:
                 "told from theirs. Take out the covariate that repeats it."
             )
         self.bread = np.linalg.inv(gram := self.partial.T @ self.partial)
-        self.weights = np.dot(self.bread, self.partial.T).T  # on the outcomes, by coefficient
+        self.weights = _mixed(self.partial, self.bread)  # on the outcomes, by coefficient
         self._basis[:, -focus.shape[1] :] = self.partial
         _orthonormalise(self._basis[:, -focus.shape[1] :], gram)
         self.units = len(focus) if self.clusters is None else int(self.clusters.max()) + 1

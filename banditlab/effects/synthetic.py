@@ -131,14 +131,15 @@ def simplex_weights(controls: Floats, target: Floats) -> Floats:
     system = np.vstack([gaps / (distances.min() or 1.0), np.ones(gaps.shape[1])])
     goal, weights = np.eye(1, len(system), len(gaps))[0], np.zeros(gaps.shape[1])
     # Few controls get any weight. So solve for the nearest, and add those that would still help.
-    tried = np.sort(np.argsort(distances)[: 2 * ADDED_CONTROLS])
+    tried, least = np.sort(np.argsort(distances)[: 2 * ADDED_CONTROLS]), math.inf
     while True:
-        weights[tried] = nnls(system[:, tried], goal, maxiter=50 * len(tried))[0]
+        weights[tried], error = nnls(system[:, tried], goal, maxiter=50 * len(tried))
         help_of = (goal - system @ weights) @ system
         help_of[tried] = 0.0
-        if help_of.max() <= 1e-12:
+        if not len(helpers := np.flatnonzero(help_of > 1e-12)) or error >= least:
             break
-        tried = np.union1d(tried, np.argsort(-help_of)[:ADDED_CONTROLS])
+        best = helpers[np.argsort(-help_of[helpers])[:ADDED_CONTROLS]]
+        tried, least = np.append(np.flatnonzero(weights), best), error
     return np.asarray(weights / weights.sum())
 
 

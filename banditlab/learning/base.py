@@ -152,7 +152,9 @@ def as_varying(name: str, values: Any, rows: int) -> Floats:
 
 
 def as_weights(values: Any, rows: int) -> Floats:
-    weights = np.ones(rows) if values is None else as_numbers("sample_weight", values, rows)
+    if values is None:
+        return np.ones(rows)
+    weights = as_numbers("sample_weight", values, rows)
     if weights.min() < 0 or not weights.any():
         raise InputError("sample_weight cannot be negative, or zero throughout.")
     return np.asarray(weights / weights.mean())
@@ -160,7 +162,8 @@ def as_weights(values: Any, rows: int) -> Floats:
 
 def row_means(scores: Floats) -> Floats:
     """As a column. NumPy's own `mean` is slow across a few actions."""
-    return np.asarray(np.einsum("ij->i", scores)[:, None] / scores.shape[1])
+    means = np.einsum("ij->i", scores)[:, None]
+    return np.asarray(np.divide(means, scores.shape[1], out=means))
 
 
 def is_binary(values: Floats) -> bool:

@@ -52,10 +52,9 @@ class Lesson:
     @property
     def targets(self) -> Floats:
         """What to regress on. A row's mean is no fair baseline where the offers differ."""
-        targets = np.array(self.scores, order="F")  # in which work across few actions is quick
-        if self.eligible.all():
-            targets -= targets.mean(axis=1, keepdims=True)
-        return targets
+        baseline = base.row_means(self.scores).T if self.eligible.all() else 0.0
+        # Stored action by action, as work across a few actions is slow.
+        return np.asarray(np.subtract(self.scores.T, baseline, order="C")).T
 
     def earnings(self, policy: FixedPolicy) -> Floats:
         """Each row's weighted score under a policy."""
@@ -110,7 +109,7 @@ class PolicyLearner(Learner, ABC):
 
 def _checked_scores(scores: Any, eligible: Any, rows: int) -> tuple[Floats, Bools]:
     try:
-        values = np.array(scores, float, order="C")
+        values = np.asarray(scores, float, order="C")
     except (TypeError, ValueError):
         raise InputError("scores must be a table of numbers, one column an action.") from None
     if values.ndim != 2 or len(values) != rows or values.shape[1] < 2:
@@ -122,7 +121,7 @@ def _checked_scores(scores: Any, eligible: Any, rows: int) -> tuple[Floats, Bool
     if eligible is not None:
         if allowed.shape != values.shape or not allowed.any(axis=1).all():
             raise InputError("eligible must be a mask like scores, with an action in every row.")
-        values[~allowed] = 0.0
+        values = np.where(allowed, values, 0.0)
     if not np.isfinite(values).all():
         bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
         raise InputError(
