@@ -250,8 +250,11 @@ def test_balanced_weights_by_hand():
     estimators = [E.BalancedIPS(), E.BalancedIPS("mixed", label="given")]
     found = bl.estimate(bl.read_log(table), "uniform", estimators=estimators)
     assert found.tolist() == pytest.approx([(4 / 0.7 + 6 / 0.3) / 8] * 2)
-    with pytest.raises(bl.InputError, match="own logger"):
-        bl.estimate(bl.read_log(table.assign(propensity_b=0.1)), "uniform", estimators=estimators)
+    for wrong, named in [(0.1, "own logger in 1 row"), ([1.2, -0.1, 0.4, 0.6], "ity in 2 rows")]:
+        with pytest.raises(bl.InputError, match=named):
+            bl.estimate(
+                bl.read_log(table.assign(propensity_b=wrong)), "uniform", estimators=estimators
+            )
 
 
 @pytest.mark.parametrize(

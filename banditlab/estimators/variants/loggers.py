@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from banditlab.core.arrays import Bools, Floats
+from banditlab.core.arrays import Bools, Floats, Ints
+from banditlab.core.compiled import cached_kernel
 from banditlab.core.errors import InputError, listed
 from banditlab.estimators.base import Estimator
+from banditlab.estimators.chances import for_reading
 from banditlab.estimators.classic import DR, IPS
 from banditlab.estimators.folds import FOLDS, assign_folds
 from banditlab.estimators.terms import Terms
 from banditlab.estimators.weighing import Weighed
 from banditlab.logs import Log
-from banditlab.logs.rows import pick
 
 AGREEMENT = 0.01  # relative, between two statements of one propensity
 
@@ -60,28 +61,35 @@ class _Balanced(Estimator):
                 f"{self.name} needs every logger's probability of each logged action, and there "
                 f"is no column {listed(missing)}. Without them, use variance_weighted_dr."
             )
-        table, codes = log.other.numbers(names), loggers.codes
-
-        def differs(rows: slice) -> Bools:
-            own = pick(table.T, codes[rows].astype(np.intp), np.arange(rows.start, rows.stop))
-            return np.asarray(np.abs(own / terms.propensity[rows] - 1) > AGREEMENT)
-
-        if table.min() < 0 or table.max() > 1:
-            log.other.refuse(
-                lambda rows: np.abs(table[rows] - 0.5).max(axis=1) > 0.5,
-                "A propensity_<logger> column is not a probability",
-            )
-        log.other.refuse(
-            differs,
-            "The propensity differs from the propensity_<logger> column of the row's own logger",
-            "Each such column holds that logger's probability of the logged action.",
-        )
-        weights = log.row_weight
+        table, codes, weights = log.other.numbers(names), loggers.codes, log.row_weight
         sizes = [
             np.count_nonzero(codes == code) if weights is None else weights @ (codes == code)
             for code in range(len(names))
         ]
-        return np.asarray(table @ np.divide(sizes, terms.events))
+        mixed, faults = np.zeros(len(log)), np.zeros((2, len(log)), bool)
+        columns, shares = for_reading(table.T), np.divide(sizes, terms.events)
+        _mix(columns, shares, codes, for_reading(terms.propensity), mixed, faults)
+        log.other.refuse(faults[0].__getitem__, "A propensity_<logger> column is not a probability")
+        log.other.refuse(
+            faults[1].__getitem__,
+            "The propensity differs from the propensity_<logger> column of the row's own logger",
+            "Each such column holds that logger's probability of the logged action.",
+        )
+        return mixed
+
+
+@cached_kernel
+def _mix(
+    columns: Floats, shares: Floats, codes: Ints, propensity: Floats, mixed: Floats, faults: Bools
+) -> None:
+    """Add up the loggers' columns. Mark rows that are no probability, and those that disagree."""
+    for logger in range(len(columns)):
+        share = shares[logger]
+        for row in range(len(mixed)):
+            chance, stated = columns[logger, row], propensity[row]
+            mixed[row] += share * chance
+            faults[0, row] |= (chance < 0) | (chance > 1)
+            faults[1, row] |= (codes[row] == logger) & (abs(chance - stated) > AGREEMENT * stated)
 
 
 @dataclass(frozen=True)
