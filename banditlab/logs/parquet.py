@@ -55,9 +55,15 @@ def _open(path: Path, metadata: Any = None, coded: list[int] | None = None) -> A
 def _coded_places(kinds: list[Any], metadata: Any) -> list[int]:
     if len(kinds) != metadata.num_columns or not metadata.num_row_groups:
         return []
-    first = metadata.row_group(0)
-    texts = (at for at, kind in enumerate(kinds) if is_text(kind))
-    return [at for at in texts if first.column(at).total_uncompressed_size < 4 * first.num_rows]
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+
+    def is_coded(at: int) -> bool:
+        is_short = groups[0].column(at).total_uncompressed_size < 4 * groups[0].num_rows
+        # Arrow cannot read text that is stored as differences into a dictionary.
+        encodings = (name for group in groups for name in group.column(at).encodings)
+        return is_short and not any(name.startswith("DELTA") for name in encodings)
+
+    return [at for at, kind in enumerate(kinds) if is_text(kind) and is_coded(at)]
 
 
 class ParquetSource(FileSource):

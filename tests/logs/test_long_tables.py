@@ -125,6 +125,14 @@ def test_stored_dictionaries_are_numbered_by_first_appearance(tmp_path, levels):
         assert (list(groups.categories), list(groups.codes)) == (["b", "a"], [0, 1, -1, 0] * 50)
 
 
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_text_may_be_stored_as_differences(tmp_path, encoding):
+    path = tmp_path / "log.parquet"
+    table = pa.table({"action": ["a", "b"] * 300, "reward": [1] * 600})
+    pq.write_table(table, path, use_dictionary=False, column_encoding={"action": encoding})
+    assert list(read_log(path).action) == ["a", "b"] * 300
+
+
 @pytest.mark.parametrize("format", ["vw_cb", "vw_adf", "dsjson"])
 def test_events_keep_their_features_and_lines_across_blocks(save, format):
     random, text, expected = np.random.default_rng(0), "", []
