@@ -38,15 +38,16 @@ def difference(comparison: Comparison, outcome: Floats, errors: Errors, estimand
     if not comparison.sample.arms or errors != "HC2":
         return coefficient(comparison, outcome, np.empty((len(outcome), 0)), errors, estimand)
     treated, clusters = comparison.treated[comparison.rows], comparison.clusters
-    order = np.append(np.flatnonzero(treated), np.flatnonzero(~treated))
-    influence = outcome.take(order)
-    sides = np.split(influence, [np.count_nonzero(treated)])
+    sides = np.split(influence := np.empty(len(outcome)), [np.count_nonzero(treated)])
+    for side, own in zip(sides, (treated, ~treated), strict=True):
+        outcome.take(np.flatnonzero(own), out=side, mode="clip")  # which needs no buffer
     means, sizes = np.array([s.mean() for s in sides]), np.array([len(s) for s in sides])
     for side, mean, weight in zip(sides, means, weights := (1, -1) / sizes, strict=True):
         side -= mean
         side *= weight
     if clusters is not None:
-        spread = spread_of(influence, weights.repeat(sizes), clusters := clusters.take(order))
+        clusters = np.append(clusters[treated], clusters[~treated])
+        spread = spread_of(influence, weights.repeat(sizes), clusters)
     else:  # Welch's
         parts = np.array([side @ side for side in sides]) * sizes / (sizes - 1)
         dof = parts.sum() ** 2 / np.sum(parts**2 / (sizes - 1)) if parts.any() else math.inf
@@ -81,8 +82,10 @@ class Naive(EffectEstimator):
         estimand = f"the average {comparison.subject}"
         if not comparison.options.randomised:
             estimand += ", plus whatever bias comes from who was treated"
-        outcome = comparison.sample.outcome[comparison.rows]
-        return difference(comparison, outcome, self.errors, estimand)
+        if self.errors not in (known := comparison.baselines):
+            outcome = comparison.sample.outcome[comparison.rows]
+            known[self.errors] = difference(comparison, outcome, self.errors, estimand)
+        return known[self.errors]
 
 
 @dataclass(frozen=True)

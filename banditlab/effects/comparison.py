@@ -1,6 +1,6 @@
 """One action against the control: its rows, the models that estimators share, and its overlap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -112,6 +112,8 @@ class Comparison:
 
     problem: Problem
     arm: int = 1
+    # The plain difference is both a baseline and a yardstick, and is worked out once.
+    baselines: dict[str, Estimate] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def sample(self) -> Sample:

@@ -50,7 +50,8 @@ def joint_p_value(values: Floats, covariance: Floats, dof: float = math.inf) -> 
 
 def effective_dof(weights: Floats) -> float:
     """Satterthwaite's, for a weighted sum of rows. With plenty, the interval is the normal one."""
-    squares = (weights / np.abs(weights).max()) ** 2
+    squares = weights / max(weights.max(), -weights.min())
+    squares *= squares
     dof = float(squares.sum() ** 2 / (squares @ squares))
     return dof if dof < PLENTY else math.inf
 
