@@ -2,7 +2,7 @@
 
     python benchmarks/kernel_intervals.py [SEED [DESIGNS [LOGS]]]
 
-The rule was chosen on the designs of seeds 0 and 1.
+The rule was chosen on the designs of seeds 0 to 2.
 """
 
 import sys
@@ -66,7 +66,7 @@ class Design:
         )
 
 
-def main(seed=2, designs=40, logs=100):
+def main(seed=3, designs=40, logs=100):
     found = {}
     for number in range(designs):
         design = Design(seed, number)

@@ -184,6 +184,15 @@ def test_a_kernels_intervals_allow_for_the_peak_that_it_blurs(intervals):
     assert min(widened) >= 0.95 - 3 * 0.035
 
 
+def test_the_default_bandwidth_finds_a_peak_that_every_wide_one_flattens():
+    rng, values = np.random.default_rng(0), []
+    for _ in range(10):
+        action = rng.uniform(-3, 3, 5000)
+        table = pd.DataFrame({"action": action, "reward": rng.normal(np.cos(8 * action), 0.3)})
+        values.append(bl.evaluate_continuous(table.assign(propensity=1 / 6), 0).estimates["value"])
+    np.testing.assert_allclose(np.mean(values, axis=0), 1, atol=0.1)
+
+
 def test_a_value_that_smoothing_has_biased_draws_a_warning():
     rng = np.random.default_rng(0)
     action = rng.uniform(-2, 2, 3000)

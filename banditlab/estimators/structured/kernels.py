@@ -22,6 +22,7 @@ KERNELS: dict[str, Callable[[Floats], Floats]] = {
 FEWEST_ROWS = 50  # effective, within a bandwidth that is tried
 OCTAVES = 8
 LARGE_CORRECTION = 2  # standard errors
+CLEAR_GAP = 3  # standard errors between the values of two bandwidths
 BIAS_AVERSION = 9  # squared bias counts this many times, since it is hard to estimate
 
 
@@ -81,13 +82,23 @@ class _Kernel(Estimator):
         while usable < len(tried) and tried[usable].effective_rows(terms) >= FEWEST_ROWS:
             usable += 1
         values, errors = np.array([e.estimate(terms)[:2] for e in tried[:usable]]).T
-        # Bias grows with the bandwidth's square, so doubling the bandwidth adds three times it.
-        # The steps are nested, so their own variance is about the difference of the two.
-        noise = (errors[2:] ** 2 - errors[:-2] ** 2).clip(0)
-        bias = ((values[:-2] - values[2:]) ** 2 - noise).clip(0) / 9
-        loss = np.nan_to_num(BIAS_AVERSION * bias + errors[2:] ** 2, nan=np.inf)
+        errors = np.maximum.accumulate(errors)  # a narrow band may have missed the rare rewards
+        loss = BIAS_AVERSION * _squared_bias(values, errors) + errors[2:] ** 2
+        loss = np.nan_to_num(loss, nan=np.inf)
         # One step narrower, since the winner is often one whose bias hid in the noise.
         return tried[min(3 + int(loss.argmin()), usable - 1)]
+
+
+def _squared_bias(values: Floats, errors: Floats) -> Floats:
+    """Of all but the first two of some estimates, whose bandwidths fall by half an octave each."""
+    # Bias grows with the bandwidth's square, so doubling the bandwidth adds three times it.
+    # The steps are nested, so their own variance is about the difference of the two.
+    noise = errors[2:] ** 2 - errors[:-2] ** 2
+    from_wider = ((values[:-2] - values[2:]) ** 2 - noise).clip(0) / 9
+    # It stops growing once the band is wider than a peak. Only narrower bands can then show it.
+    beyond_noise = np.abs(values[:, None] - values) - CLEAR_GAP * errors
+    from_narrower = np.triu(beyond_noise.clip(0)).max(axis=1)[2:] ** 2
+    return np.maximum(from_wider, from_narrower)
 
 
 @dataclass(frozen=True)
