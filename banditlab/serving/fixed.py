@@ -85,7 +85,8 @@ class FixedPolicy(ABC):
         if (top := max(own)) == -math.inf:
             return None
         shares = [math.exp(score - top) for score in own]
-        total = sum(shares)
+        if math.isnan(total := sum(shares)):
+            raise InputError("A number in the context is infinite, or too large to score.")
         return [share / total for share in shares]
 
     def _values(self, context: Mapping[str, Any]) -> dict[str, Any]:

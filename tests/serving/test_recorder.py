@@ -153,6 +153,13 @@ def test_threads_and_killed_processes_lose_nothing(path):
     assert set(acknowledged) <= set(bl.read_log(path).event_id.text("event_id"))
 
 
+def test_a_softmax_that_overflows_logs_nothing(path):
+    recorder = Recorder(path, fitted(SoftmaxPolicy()))
+    with pytest.raises(bl.InputError, match="infinite"):
+        recorder.decide({"age": "inf", "zip": "7"})
+    assert path.read_bytes() == b""
+
+
 def test_bad_calls_log_nothing(path, tmp_path):
     recorder, good = Recorder(path, fitted(RidgePolicy()), floor=0.3), {"age": 1, "zip": "7"}
     for call, message in [
