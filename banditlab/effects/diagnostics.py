@@ -56,6 +56,7 @@ def balance(comparison: Comparison) -> tuple[Check, Exhibit]:
         scale = np.sqrt((treated.var(axis=1) + control.var(axis=1)) / 2)
         scale[scale == 0] = 1.0
         gaps, spreads = weighted_differences(comparison, sides)
+        gaps[np.abs(gaps) < 1e-12 * scale] = 0.0  # rounding, which its own error would magnify
         raw = (treated.mean(axis=1) - control.mean(axis=1)) / scale
         parts.append([raw, gaps / scale, list(map(p_value, gaps, spreads))])
     names, (raw, weighted, p) = sample.encoder.names, np.hstack(parts)

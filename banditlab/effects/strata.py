@@ -81,6 +81,16 @@ def _within_cells(
     return _Stratified(found, weights, population)
 
 
+def _joined(sizes: list[Ints]) -> Ints:
+    """Each band's number, once those that lack an action have been joined to a neighbour."""
+    numbers, whole, held = [], 0, np.zeros(len(sizes), int)
+    for own in np.transpose(sizes):
+        numbers.append(whole)
+        if (held := held + own).all():
+            whole, held = whole + 1, 0 * held
+    return np.minimum(numbers, max(whole - 1, 0))
+
+
 @dataclass(frozen=True)
 class Exact(EffectEstimator):
     """Differences among rows whose covariates are all equal. It uses no model."""
@@ -107,7 +117,10 @@ class Stratification(EffectEstimator):
         # With a fixed number of bands, the bias would outgrow the standard error.
         count = self.strata or max(FEWEST_STRATA, math.isqrt(int(rarer)) // 2)
         edges = np.quantile(chance[comparison.population], np.arange(1, count) / count)
-        cells = np.searchsorted(edges, chance)
+        cells: Ints = np.searchsorted(edges, chance)
+        if not self.strata:
+            sides = kept & comparison.treated, kept & comparison.untreated
+            cells = _joined([np.bincount(cells[side], minlength=count) for side in sides])[cells]
         plain, weights, population = _within_cells(
             self.name, comparison, cells, kept, sampled=False
         )

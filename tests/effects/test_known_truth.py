@@ -57,6 +57,30 @@ def test_stratification_leaves_no_bias_within_its_bands():
     assert found.details["uncorrected"] == pytest.approx(1, abs=0.04)
 
 
+def test_default_bands_leave_no_row_out():
+    """The outer bands lack one action each."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    treated = 4 * x + rng.logistic(size=len(x)) > 0
+    table = pd.DataFrame({"x": x, "treatment": treated, "outcome": rng.normal(x + treated)})
+    keywords = LINEAR | {"trim": 0, "refute": False}
+    given = bl.effect(table, estimators=fx.Stratification(19), **keywords)
+    assert any("stratification left out" in text for text in given.warnings)
+    found = bl.effect(table, estimators="stratification", **keywords)
+    assert not any("stratification left out" in text for text in found.warnings)
+    assert found.estimand.endswith("all 3,000 rows")
+
+
+def test_a_covariate_that_varies_only_in_trimmed_rows_is_balanced():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    treated = x + rng.logistic(size=len(x)) > 0
+    marks = {f"x{at}": 1.0 * (treated & (x > limit)) for at, limit in enumerate((1, 1.3, 1.6))}
+    table = pd.DataFrame({"x": x, "treatment": treated, "outcome": rng.normal(x)} | marks)
+    balance = bl.effect(table, refute=False, **LINEAR).tables["balance"]
+    assert balance["p_value"][1:].tolist() == [1, 1, 1]
+
+
 def test_weighting_allows_for_what_the_treatments_model_missed():
     found = bl.effect(ridges(2000, 0), covariates="x*", estimators="weighting", refute=False)
     assert found.interval[0] < 1 < found.value - 3 * found.std_error
