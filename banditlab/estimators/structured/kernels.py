@@ -98,7 +98,7 @@ def _squared_bias(values: Floats, errors: Floats) -> Floats:
     # It stops growing once the band is wider than a peak. Only narrower bands can then show it.
     beyond_noise = np.abs(values[:, None] - values) - CLEAR_GAP * errors
     from_narrower = np.triu(beyond_noise.clip(0)).max(axis=1)[2:] ** 2
-    return np.maximum(from_wider, from_narrower)
+    return np.asarray(np.maximum(from_wider, from_narrower))
 
 
 @dataclass(frozen=True)
