@@ -11,7 +11,7 @@ import pandas as pd
 from banditlab.core.arrays import Floats
 from banditlab.core.errors import InputError, listed, suggestion
 from banditlab.estimators.chances import Chances
-from banditlab.estimators.copies import ScikitLearnModel, seeded_copy
+from banditlab.estimators.copies import ScikitLearnModel
 from banditlab.estimators.folds import CROSS_FITTING, Training
 from banditlab.estimators.ridge import RidgeModel
 from banditlab.estimators.tables import by_action, from_array, lined_up
@@ -92,10 +92,6 @@ def make_reward_model(
     from sklearn.utils.validation import has_fit_parameter
 
     estimator = named_model(given) if isinstance(given, str) else given
-    is_boosting = type(estimator).__name__ == "HistGradientBoostingRegressor"
-    if is_binary and is_boosting and estimator.early_stopping == "auto":
-        # That would stop early only beyond 10,000 rows, and on fewer fit the noise of the clicks.
-        estimator = seeded_copy(estimator, seed).set_params(early_stopping=True)
     if has_fit_parameter(estimator, "sample_weight"):
         training = training.with_row_weights(log)
     return ScikitLearnModel(estimator, features, folds, seed, training)

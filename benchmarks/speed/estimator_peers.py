@@ -137,7 +137,7 @@ def evaluation(shape, model, rows, _folder):
     from sklearn import ensemble, linear_model
 
     models = {
-        "boosting": ensemble.HistGradientBoostingRegressor(early_stopping=True),
+        "boosting": ensemble.HistGradientBoostingRegressor(),
         "forest": ensemble.RandomForestRegressor(min_samples_leaf=10),
         "logistic": linear_model.LogisticRegression(),
     }

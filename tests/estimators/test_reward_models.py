@@ -235,9 +235,3 @@ def test_the_named_logistic_model_is_scikit_learns(sign):
     log = bl.read_log(table.assign(reward=sign * table["reward"]), context=["age", "country"])
     theirs = predictions(LogisticRegression(tol=1e-8), log)
     assert predictions("logistic", log) == pytest.approx(theirs, abs=0.005)
-
-
-def test_boosting_does_not_fit_the_noise_of_a_few_clicks():
-    rng = np.random.default_rng(0)
-    log = bl.Log(action=[0] * 500, reward=rng.random(500) < 0.3, context=rng.normal(size=(500, 3)))
-    assert np.sqrt(np.mean((predictions("boosting", log) - 0.3) ** 2)) < 0.12
