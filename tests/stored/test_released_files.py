@@ -1,4 +1,4 @@
-"""The files in 0.1.0/ were written by that release, and must always open. Never remake them."""
+"""Each folder's files were written by that release, and must always open. Never remake them."""
 
 import json
 import shutil
@@ -25,9 +25,10 @@ def dense(matrix):
     return (matrix.toarray() if hasattr(matrix, "toarray") else matrix).tolist()
 
 
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])  # their logs had different writers
 @pytest.mark.parametrize("name", ["log.parquet", "log.csv"])
-def test_a_stored_log_has_every_part(name):
-    log = bl.read_log(name)
+def test_a_stored_log_has_every_part(release, name):
+    log = bl.read_log(Path(__file__).with_name(release) / name)
     assert list(log.actions) == ["tea", "007", "=cocoa"]
     assert list(log.action) == ["tea", "007", "=cocoa", "tea"]
     assert list(log.reward) == [1, 0, 0.25, 2]
