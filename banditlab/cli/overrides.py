@@ -28,11 +28,13 @@ def as_override(command: Command, key: str, text: str, is_sweep: bool) -> Overri
             raise InputError(f"{key} takes one name. To sweep several, write -m {key}=a,b.")
         line = f"{key}={','.join(items)}"
     else:
-        is_text = (
-            key.rpartition(".")[2] in TEXT_IN_PARTS
-            if "." in key
-            else _is_text(command.settings[key].kind)
-        )
+        if "." in key:
+            is_text = key.rpartition(".")[2] in TEXT_IN_PARTS
+        else:
+            setting = command.settings[key]
+            is_switch = isinstance(setting.default, bool) or _allows(setting.kind, False)
+            is_switched = is_switch and text.lower() in ("true", "false")
+            is_text = _allows(setting.kind, str) and not is_switched
         path = f"{key}.name" if key in NAMED_PARTS else key
         line = f"++{path}={_quoted(text, is_sweep) if is_text or key in NAMED_PARTS else text}"
     try:
@@ -47,12 +49,13 @@ def as_override(command: Command, key: str, text: str, is_sweep: bool) -> Overri
     return override
 
 
-def _is_text(kind: Any) -> bool:
-    """Whether a setting is a path or a name, which must not be taken for a number or a formula."""
-    return kind is str or any(map(_is_text, get_args(kind)))
+def _allows(kind: Any, wanted: object) -> bool:
+    """Whether an annotation has a type or a literal anywhere in it."""
+    return kind is wanted or any(_allows(part, wanted) for part in get_args(kind))
 
 
 def _quoted(text: str, is_sweep: bool) -> str:
+    """A path or a name must not be taken for a number or a formula."""
     if not is_path(text):
         if is_sweep and len(values := _TOP_LEVEL_COMMA.split(text)) > 1:
             return ",".join(_quoted(value, False) for value in values)

@@ -16,7 +16,7 @@ from banditlab.effects.options import EffectOptions
 from banditlab.effects.sample import Sample
 from banditlab.logs import Columns, hints, read_table
 from banditlab.logs.layout import matching
-from banditlab.logs.spelling import header_key, id_text, in_days
+from banditlab.logs.spelling import TRUTH, header_key, id_text, in_days
 
 MOST_ARMS = 50
 MOST_NUMBERED_ARMS = 10  # a column of numbers with more values than this is an amount
@@ -285,8 +285,8 @@ def _likeliest_control(labels: list[str]) -> int:
 
 def find_label(wanted: object, labels: list[str], key: str) -> int:
     spellings = [str(wanted), id_text(wanted)]
-    if isinstance(wanted, bool):
-        spellings += [str(wanted).lower(), str(int(wanted))]
+    if (word := str(wanted).lower()) in TRUTH:  # a column of only these words is read as 0 and 1
+        spellings += [word, word.title(), word.upper(), id_text(TRUTH[word])]
     for text in spellings:
         if text in labels:
             return labels.index(text)

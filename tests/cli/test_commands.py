@@ -117,6 +117,13 @@ def test_any_file_and_column_name_can_be_typed(cli, name):
     assert result_in(f"{name}.d")["context"] == ["âge, years", "country"]
 
 
+@pytest.mark.parametrize("word", ["false", "False", "FALSE"])
+def test_a_switch_is_one_in_any_letter_case_and_a_name_stays_text(cli, word):
+    line = f"learn for_whom={word} user_id={word} action=False --cfg job"
+    config = yaml.safe_load(cli(line).stdout)
+    assert (config["for_whom"], config["user_id"], config["action"]) == (False, False, "False")
+
+
 def test_users_text_stays_text(cli):
     names = {
         "hat": "<script>",

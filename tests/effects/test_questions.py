@@ -112,6 +112,9 @@ def test_repairs_are_counted_and_collinear_covariates_change_nothing(table):
         (["no", "yes"], None, 1),
         (["A", "B"], "B", -1),
         ([0, 1], 1, -1),
+        ([False, True], "True", -1),
+        (["FALSE", "TRUE"], "TRUE", -1),
+        (["FALSE", "TRUE"], True, -1),
     ],
 )
 def test_the_control_is_found_or_named(table, labels, control, sign):
