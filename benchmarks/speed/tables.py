@@ -76,6 +76,7 @@ def gaps(jobs):
     yield table(("job", "size", "peer", "its time over ours"), rows[:SHOWN_GAPS])
     for title, figure, least in (
         ("time", "seconds", TOO_QUICK_TO_TELL),
+        ("time outside the system", "user_seconds", TOO_QUICK_TO_TELL),
         ("memory", "added_megabytes", TOO_LITTLE_TO_TELL),
     ):
         grown = sorted((g, job.name) for job in jobs if (g := job.growth(figure, least)))

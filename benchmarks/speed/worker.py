@@ -5,6 +5,7 @@ python -m benchmarks.speed.worker AREA JOB SIDE FOLDER SIZE ...
 
 import json
 import re
+import resource
 import sys
 import time
 from pathlib import Path
@@ -19,10 +20,18 @@ def peak_megabytes():
     return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+def system_seconds():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_stime
+
+
 def seconds_of(call):
-    start = time.process_time()
+    """In all, and without the system's share, which is mostly the handing out of fresh memory."""
+    start, system = time.process_time(), system_seconds()
     answer = call()
-    return float(answer) if isinstance(answer, Reported) else time.process_time() - start
+    if isinstance(answer, Reported):
+        return float(answer), float(answer)
+    spent = time.process_time() - start
+    return spent, spent - (system_seconds() - system)
 
 
 def measure(call):
@@ -30,9 +39,10 @@ def measure(call):
     held = peak_megabytes()
     times = [seconds_of(call)]
     peak = peak_megabytes()
-    while sum(times) < ENOUGH_SECONDS and len(times) < MOST_REPEATS:
+    while sum(spent for spent, _ in times) < ENOUGH_SECONDS and len(times) < MOST_REPEATS:
         times.append(seconds_of(call))
-    return {"seconds": min(times), "megabytes": peak, "added_megabytes": peak - held}
+    seconds = dict(zip(("seconds", "user_seconds"), min(times), strict=True))
+    return {**seconds, "megabytes": peak, "added_megabytes": peak - held}
 
 
 def main(area, name, side, folder, *sizes):
