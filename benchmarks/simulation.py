@@ -20,6 +20,7 @@ POLICIES = {
 }
 SHAPES = [f"{k}x{d}" for k in (5, 10, 30, 100) for d in (5, 10, 20, 50)]
 ROUNDS = 20_000  # as in the yardstick
+TURNS = 3  # a shared machine's speed drifts, so the sides take turns at each shape
 
 
 def seconds(clock, world, policy, **options):
@@ -32,21 +33,29 @@ def seconds(clock, world, policy, **options):
     return min(times)
 
 
+def rates(python, yardstick, shape):
+    """For each policy, the yardstick's best rounds a CPU-second, and ours."""
+    best = dict.fromkeys(POLICIES, (0.0, 0.0))
+    options = {"rounds": ROUNDS, "replications": 8, "n_jobs": 1}
+    for _ in range(TURNS):
+        for line in subprocess.check_output([python, yardstick, shape], text=True).splitlines():
+            cell = json.loads(line)
+            name, world = cell["policy"], bl.environments.Linear(cell["actions"], cell["features"])
+            ours = 8 * ROUNDS / seconds(time.process_time, world, POLICIES[name], **options)
+            best[name] = max(best[name][0], cell["rounds_per_second"]), max(best[name][1], ours)
+    return best
+
+
 def beside_yardstick(python, yardstick, shapes):
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     print("| policy | actions x features | yardstick | banditlab | ratio |\n" + "| --- " * 5 + "|")
     ratios = []
-    for line in subprocess.check_output([python, yardstick, *shapes], text=True).splitlines():
-        cell = json.loads(line)
-        world = bl.environments.Linear(cell["actions"], cell["features"])
-        options = {"rounds": ROUNDS, "replications": 8, "n_jobs": 1}
-        ours = 8 * ROUNDS / seconds(time.process_time, world, POLICIES[cell["policy"]], **options)
-        ratios.append(ours / cell["rounds_per_second"])
-        print(
-            f"| {cell['policy']} | {cell['actions']} x {cell['features']} | "
-            f"{cell['rounds_per_second'] / 1e3:,.0f} | {ours / 1e3:,.0f} | {ratios[-1]:.1f} |"
-        )
+    for shape in shapes:
+        for name, (theirs, ours) in rates(python, yardstick, shape).items():
+            ratios.append(ours / theirs)
+            figures = f"{theirs / 1e3:,.0f} | {ours / 1e3:,.0f} | {ratios[-1]:.1f}"
+            print(f"| {name} | {shape} | {figures} |")
     mean = statistics.geometric_mean(ratios)
     print(f"Thousands of rounds a CPU-second. Geometric mean {mean:.2f}x, least {min(ratios):.2f}x")
     os.sched_setaffinity(0, cores)

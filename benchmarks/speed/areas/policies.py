@@ -71,11 +71,19 @@ def own_policy(compiled, rounds, _folder):
     return simulation(OwnEXP3(compiled), made("environments", "logistic"), rounds)
 
 
-def logged(name, actions, rounds, _folder):
-    import banditlab as bl
+def logging_job(name, actions=10, rounds=ROUNDS):
+    def python(size, _folder):
+        import banditlab as bl
 
-    policy, world = made("policies", name), made("environments", "logistic", actions=actions)
-    return lambda: bl.draw_log(world, policy, rounds=rounds)
+        policy, world = made("policies", name), made("environments", "logistic", actions=actions)
+        return lambda: bl.draw_log(world, policy, rounds=size)
+
+    def command(size, _folder):
+        chosen = [f"policies={name}", "environments=logistic", f"environments.actions={actions}"]
+        return ["simulate", *chosen, f"rounds={size}", "replications=1", "log=true"]
+
+    title = f"{name}, with a log" + f" of {actions} actions" * (actions != 10)
+    return Job(title, rounds, python, command)
 
 
 def write_log(rows, folder):
@@ -104,9 +112,9 @@ JOBS = [
         for shape in SHAPES
     ),
     job("dr_thompson", 1000, 3, rounds=200),
-    Job("thompson, with a log", ROUNDS, partial(logged, "thompson", 10)),
-    Job("thompson, with a log of 1000 actions", 200, partial(logged, "thompson", 1000)),
-    Job("beta_thompson, with a log", ROUNDS, partial(logged, "beta_thompson", 10)),
+    logging_job("thompson"),
+    logging_job("thompson", 1000, rounds=200),
+    logging_job("beta_thompson"),
     job("linucb", batch=100, delay=1000),
     Job("a user's exp3, with Numba", ROUNDS, partial(own_policy, True)),
     Job("a user's exp3, in NumPy", ROUNDS, partial(own_policy, False)),
